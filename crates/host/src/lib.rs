@@ -1,0 +1,3 @@
+//! What allocations need from Linux: the keeper, cgroups, networks and the proxy's process.
+//!
+//! An inner crate of kafila, not a public API.

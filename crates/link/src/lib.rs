@@ -1,0 +1,75 @@
+//! What a node and its server say to each other: desired state down, status up.
+//!
+//! An inner crate of kafila, not a public API.
+
+mod query;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use kafila_model::{AllocId, AllocStatus, Assignment, Cluster, NodeInfo, ServiceName};
+use kafila_routes::Destination;
+pub use query::*;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+/// How often a node speaks when it has nothing to say.
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// Both ends coalesce what they have not sent yet, so a short queue is enough.
+const QUEUE: usize = 16;
+
+/// One end of a link. The link is over when either channel closes.
+pub struct Link<Out, In> {
+    pub send: mpsc::Sender<Out>,
+    pub receive: mpsc::Receiver<In>,
+}
+
+pub type NodeEnd = Link<Up, Down>;
+pub type ServerEnd = Link<Down, Up>;
+
+/// A link between a node and a server in one process.
+pub fn pair() -> (NodeEnd, ServerEnd) {
+    let (up, from_node) = mpsc::channel(QUEUE);
+    let (down, from_server) = mpsc::channel(QUEUE);
+    (Link { send: up, receive: from_server }, Link { send: down, receive: from_node })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Up {
+    /// Opens a link. The statuses of all the node's allocations follow.
+    Hello(Box<NodeInfo>),
+    Heartbeat,
+    Statuses(BTreeMap<AllocId, AllocStatus>),
+    Answer(QueryId, Result<Answer, QueryError>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Down {
+    /// Answers `Hello` with everything. The node stops and deletes whatever is not in it.
+    Welcome {
+        cluster: Cluster,
+        state: Delta,
+    },
+    Delta(Delta),
+    Query(QueryId, Query),
+}
+
+/// Changes to what a node should have. `None` removes an entry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delta {
+    pub orders: BTreeMap<AllocId, Option<Order>>,
+    /// The destinations that the node's allocations call. To be applied before the orders.
+    pub services: BTreeMap<ServiceName, Option<Arc<Destination>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// Sent again when the allocation is updated in place: its tasks are then the same, and its
+    /// services, checks and listeners may differ. Its ports change only before it has started.
+    Run(Assignment),
+    /// End the allocation and keep its logs. A node that never had it reports it complete.
+    Stop {
+        /// Skip `shutdown_delay`.
+        hurried: bool,
+    },
+}

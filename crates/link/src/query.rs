@@ -1,0 +1,85 @@
+//! Questions that only a node can answer. Each has one answer, so a slow reader holds up nothing.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kafila_model::{AllocId, LogStream, TaskName};
+use serde::{Deserialize, Serialize};
+
+/// How long a node waits for more output before it answers a following reader with none.
+pub const LOG_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueryId(pub u64);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Query {
+    Log(LogQuery),
+    AllocUsage(AllocId),
+    NodeUsage,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Log(LogChunk),
+    /// Running tasks only.
+    AllocUsage(BTreeMap<TaskName, TaskUsage>),
+    NodeUsage(NodeUsage),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum QueryError {
+    NotFound(String),
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogQuery {
+    pub alloc: AllocId,
+    pub task: TaskName,
+    pub stream: LogStream,
+    pub from: LogOrigin,
+    /// Wait up to [`LOG_WAIT`] if there is nothing to read yet.
+    pub wait: bool,
+}
+
+/// Where to read from, with the rotated files taken as one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum LogOrigin {
+    AfterStart(u64),
+    BeforeEnd(u64),
+    At(LogPosition),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogPosition {
+    /// The N of `<task>.stdout.N`.
+    pub file: u64,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogChunk {
+    /// Empty at the end of what has been written.
+    pub data: Vec<u8>,
+    pub next: LogPosition,
+    /// The task is dead and everything it wrote has been read.
+    pub finished: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TaskUsage {
+    pub memory_bytes: u64,
+    /// 100 is one whole core.
+    pub cpu_percent: f64,
+    pub cpu_mhz: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct NodeUsage {
+    pub cpu_mhz: f64,
+    pub memory_total_bytes: u64,
+    pub memory_available_bytes: u64,
+    pub disk_total_bytes: u64,
+    pub disk_available_bytes: u64,
+    pub uptime: Duration,
+}

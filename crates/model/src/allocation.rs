@@ -1,0 +1,118 @@
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, Cause, DeploymentId, EvalId, Group, GroupName, Incarnation, JobKey, NetworkMode,
+    NodeId, PortLabel, PortRef, Resources, Service, Timestamp,
+};
+
+/// One copy of a group on one node, as the planner wants it. Only the planner writes this; what
+/// the node sees is the allocation's [`Report`](crate::Report).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: AllocId,
+    pub job: JobKey,
+    pub incarnation: Incarnation,
+    pub version: u64,
+    pub group: GroupName,
+    pub index: u32,
+    pub node: NodeId,
+    pub evaluation: EvalId,
+    pub created_at: Timestamp,
+    /// Why the allocation should end; `None` while it should run.
+    pub stop: Option<StopReason>,
+    pub resources: Resources,
+    pub network: NetworkMode,
+    pub ports: Vec<Port>,
+    /// The group's services with `${...}` filled in. The catalog is a view of these.
+    pub services: Vec<Service>,
+    /// The allocation that this one replaces.
+    pub previous: Option<AllocId>,
+    /// Allocations that must have ended before this one starts.
+    pub after: Vec<AllocId>,
+    /// When each failed predecessor was replaced, oldest first.
+    pub reschedules: Vec<Timestamp>,
+    pub rollout: Option<Rollout>,
+}
+
+impl Allocation {
+    pub fn name(&self) -> String {
+        format!("{}.{}[{}]", self.job.id, self.group, self.index)
+    }
+
+    pub fn port(&self, label: &str) -> Option<&Port> {
+        self.ports.iter().find(|port| &*port.label == label)
+    }
+
+    /// The reserved port behind a reference, if there is one.
+    pub fn reserved(&self, port: &PortRef) -> Option<&Port> {
+        match port {
+            PortRef::Label(label) => self.port(label),
+            PortRef::Number(number) => self.ports.iter().find(|port| port.inner == *number),
+        }
+    }
+
+    /// A port as the tasks see it.
+    pub fn inner_port(&self, port: &PortRef) -> Option<u16> {
+        match port {
+            PortRef::Label(label) => self.port(label).map(|port| port.inner),
+            PortRef::Number(number) => Some(*number),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub label: PortLabel,
+    pub host: u16,
+    /// The same as `host`, unless a bridge network maps it.
+    pub inner: u16,
+    pub dynamic: bool,
+}
+
+/// An allocation's part in a deployment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub deployment: DeploymentId,
+    pub joined_at: Timestamp,
+    pub verdict: Option<RolloutVerdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RolloutVerdict {
+    Healthy { at: Timestamp },
+    Unhealthy { at: Timestamp, cause: Box<Cause> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StopReason {
+    JobStopped { hurried: bool },
+    NotNeeded,
+    Updated,
+    Rescheduled,
+    Drained,
+    NodeLost,
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::JobStopped { .. } => "its job was stopped",
+            Self::NotNeeded => "its job no longer needs it",
+            Self::Updated => "it was replaced by a new version",
+            Self::Rescheduled => "it failed and was replaced",
+            Self::Drained => "its node is draining",
+            Self::NodeLost => "its node stopped answering",
+        })
+    }
+}
+
+/// Everything a node needs to run an allocation, and nothing of the job's other groups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub allocation: Arc<Allocation>,
+    pub group: Arc<Group>,
+    pub job_name: String,
+    pub region: String,
+}

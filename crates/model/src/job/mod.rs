@@ -1,0 +1,111 @@
+//! A job as kafila runs it: defaults applied, inheritance resolved, and nothing it cannot honour.
+
+mod check;
+mod network;
+mod placement;
+mod policy;
+mod service;
+mod task;
+
+use std::{sync::Arc, time::Duration};
+
+pub use check::*;
+pub use network::*;
+pub use placement::*;
+pub use policy::*;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+pub use service::*;
+pub use task::*;
+
+use crate::{GroupName, JobKey, Resources, TextMap, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub key: JobKey,
+    pub name: String,
+    pub kind: JobKind,
+    pub priority: u8,
+    pub region: String,
+    /// Patterns in which `*` matches any text.
+    pub datacenters: Vec<String>,
+    /// The pool `all` stands for every node.
+    pub node_pool: String,
+    pub groups: Vec<Arc<Group>>,
+}
+
+impl Job {
+    pub fn group(&self, name: &str) -> Option<&Arc<Group>> {
+        self.groups.iter().find(|group| &*group.name == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    #[default]
+    Service,
+    System,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: GroupName,
+    pub count: u32,
+    /// The job's meta, overlaid with the group's.
+    pub meta: TextMap,
+    pub placement: Placement,
+    /// `None` (`max_parallel = 0`) replaces every allocation at once, with no deployment.
+    pub update: Option<Update>,
+    pub reschedule: Reschedule,
+    pub migrate: Migrate,
+    pub disconnect: Disconnect,
+    pub network: Network,
+    /// The group's services and those of its tasks, with run-time `${...}` still in them.
+    pub services: Vec<Service>,
+    /// Empty for a group of gateways.
+    pub tasks: Vec<Task>,
+    pub shutdown_delay: Duration,
+    pub disk_mb: u64,
+}
+
+impl Group {
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| &*task.name == name)
+    }
+
+    /// What one allocation of this group takes from its node.
+    pub fn resources(&self) -> Resources {
+        let disk = Resources { disk_mb: self.disk_mb, ..Resources::default() };
+        self.tasks.iter().fold(disk, |sum, task| {
+            let TaskResources { cpu_mhz, memory_mb, .. } = task.resources;
+            sum + Resources { cpu_mhz, memory_mb, disk_mb: 0 }
+        })
+    }
+}
+
+/// The part of a job that changes: which version is wanted, and whether it is wanted at all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobHead {
+    pub key: JobKey,
+    pub incarnation: Incarnation,
+    pub version: u64,
+    pub stopped: bool,
+    /// The stop was asked to skip `shutdown_delay`.
+    pub hurried: bool,
+}
+
+/// When a job was first submitted. A job that is purged and submitted again counts its versions
+/// from zero, and this tells its allocations from those still stopping.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incarnation(pub Timestamp);
+
+/// One submission of a job. It never changes once stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobVersion {
+    pub version: u64,
+    pub submitted_at: Timestamp,
+    pub job: Job,
+    /// The document that `job` was made from, in Nomad's shape with defaults filled in.
+    pub document: Box<RawValue>,
+}

@@ -1,0 +1,34 @@
+//! The one model: jobs, allocations, nodes, causes, and the snapshot that holds them.
+//!
+//! Everything here is plain data and pure functions. The types are also the stored format: a new
+//! field needs a serde default, and a renamed or removed one needs a migration.
+//!
+//! An inner crate of kafila, not a public API.
+
+mod allocation;
+mod cause;
+mod deployment;
+pub mod environment;
+mod evaluation;
+mod id;
+pub mod interpolate;
+mod job;
+mod node;
+mod record;
+mod snapshot;
+mod status;
+
+pub use allocation::*;
+pub use cause::*;
+pub use deployment::*;
+pub use evaluation::*;
+pub use id::*;
+pub use jiff::Timestamp;
+pub use job::*;
+pub use node::*;
+pub use record::*;
+pub use snapshot::*;
+pub use status::*;
+
+/// A job's `meta`, a task's `env`, a node's attributes: text keyed by text.
+pub type TextMap = std::collections::BTreeMap<String, String>;

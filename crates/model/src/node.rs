@@ -1,0 +1,125 @@
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+    ops::{Add, RangeInclusive},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterId, DriverKind, NodeId, ServiceName, SpiffeId, TextMap, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    pub id: ClusterId,
+    /// The datacenter in every identity: the mesh is one, wherever its nodes are.
+    pub datacenter: String,
+}
+
+impl Cluster {
+    pub fn trust_domain(&self) -> String {
+        format!("{}.consul", self.id)
+    }
+
+    pub fn identity(&self, service: &ServiceName) -> SpiffeId {
+        let (domain, datacenter) = (self.trust_domain(), &self.datacenter);
+        format!("spiffe://{domain}/ns/default/dc/{datacenter}/svc/{service}").into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub info: NodeInfo,
+    /// When the node missed its heartbeats; `None` while it is ready.
+    pub down_since: Option<Timestamp>,
+    pub eligible: bool,
+    pub drain: Option<Drain>,
+}
+
+impl Node {
+    pub fn new(info: NodeInfo) -> Self {
+        Self { info, down_since: None, eligible: true, drain: None }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.down_since.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drain {
+    pub started_at: Timestamp,
+    /// When whatever is left is stopped at once.
+    pub deadline: Option<Timestamp>,
+    pub ignore_system_jobs: bool,
+}
+
+/// What a node says about itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub id: NodeId,
+    pub name: String,
+    pub datacenter: String,
+    pub pool: String,
+    pub class: String,
+    pub address: IpAddr,
+    /// Where the node's proxy takes mesh traffic from other nodes.
+    pub tunnel: Option<SocketAddr>,
+    pub attributes: TextMap,
+    pub meta: TextMap,
+    /// What allocations may use, after the agent's `reserved`.
+    pub capacity: Resources,
+    pub reserved_ports: BTreeSet<u16>,
+    pub dynamic_ports: RangeInclusive<u16>,
+    pub drivers: BTreeSet<DriverKind>,
+    /// Why the node cannot run bridge networks, with the fix.
+    pub no_bridge: Option<String>,
+}
+
+impl NodeInfo {
+    pub fn zone(&self) -> Option<&str> {
+        self.meta.get("zone").map(String::as_str)
+    }
+
+    /// The value of `${name}`, for the names under `node.`, `attr.` and `meta.`.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        match name.split_once('.')? {
+            ("node", "unique.id") => Some(self.id.to_string()),
+            ("node", "unique.name") => Some(self.name.clone()),
+            ("node", "datacenter") => Some(self.datacenter.clone()),
+            ("node", "class") => Some(self.class.clone()),
+            ("node", "pool") => Some(self.pool.clone()),
+            ("attr", key) => self.attributes.get(key).cloned(),
+            ("meta", key) => self.meta.get(key).cloned(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub cpu_mhz: u64,
+    pub memory_mb: u64,
+    pub disk_mb: u64,
+}
+
+impl Add for Resources {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            cpu_mhz: self.cpu_mhz.saturating_add(other.cpu_mhz),
+            memory_mb: self.memory_mb.saturating_add(other.memory_mb),
+            disk_mb: self.disk_mb.saturating_add(other.disk_mb),
+        }
+    }
+}
+
+impl Resources {
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            cpu_mhz: self.cpu_mhz.saturating_sub(other.cpu_mhz),
+            memory_mb: self.memory_mb.saturating_sub(other.memory_mb),
+            disk_mb: self.disk_mb.saturating_sub(other.disk_mb),
+        }
+    }
+}

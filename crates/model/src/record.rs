@@ -1,0 +1,112 @@
+//! The units in which the model is stored and changed.
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, Allocation, Cluster, Deployment, DeploymentId, EvalId, Evaluation, JobHead, JobKey,
+    JobVersion, Node, NodeId, Report, Revision,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    Cluster(Arc<Cluster>),
+    Node(Arc<Node>),
+    Job(Arc<JobHead>),
+    Version(Arc<JobVersion>),
+    Evaluation(Arc<Evaluation>),
+    Deployment(Arc<Deployment>),
+    Allocation(Arc<Allocation>),
+    Report(Arc<Report>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RecordKey {
+    Cluster,
+    Node(NodeId),
+    Job(JobKey),
+    Version(JobKey, u64),
+    Evaluation(EvalId),
+    Deployment(DeploymentId),
+    Allocation(AllocId),
+    Report(AllocId),
+}
+
+impl Record {
+    pub fn key(&self) -> RecordKey {
+        match self {
+            Self::Cluster(_) => RecordKey::Cluster,
+            Self::Node(node) => RecordKey::Node(node.info.id),
+            Self::Job(head) => RecordKey::Job(head.key.clone()),
+            Self::Version(version) => RecordKey::Version(version.job.key.clone(), version.version),
+            Self::Evaluation(evaluation) => RecordKey::Evaluation(evaluation.id),
+            Self::Deployment(deployment) => RecordKey::Deployment(deployment.id),
+            Self::Allocation(allocation) => RecordKey::Allocation(allocation.id),
+            Self::Report(report) => RecordKey::Report(report.alloc),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Put(Record),
+    Delete(RecordKey),
+}
+
+impl Change {
+    pub fn key(&self) -> RecordKey {
+        match self {
+            Self::Put(record) => record.key(),
+            Self::Delete(key) => key.clone(),
+        }
+    }
+}
+
+macro_rules! put_from {
+    ($($variant:ident($type:ty),)*) => {$(
+        impl From<$type> for Change {
+            fn from(value: $type) -> Self {
+                Self::Put(Record::$variant(Arc::new(value)))
+            }
+        }
+    )*};
+}
+
+put_from! {
+    Cluster(Cluster),
+    Node(Node),
+    Job(JobHead),
+    Version(JobVersion),
+    Evaluation(Evaluation),
+    Deployment(Deployment),
+    Allocation(Allocation),
+    Report(Report),
+}
+
+/// A record with the revisions at which it was first and last written.
+pub struct Stored<T> {
+    pub value: Arc<T>,
+    pub created: Revision,
+    pub modified: Revision,
+}
+
+impl<T> Clone for Stored<T> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), ..*self }
+    }
+}
+
+impl<T> Deref for Stored<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Stored<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}

@@ -1,0 +1,121 @@
+//! The only code that changes a snapshot, so its indexes cannot drift from its records.
+
+use std::sync::Arc;
+
+use super::Snapshot;
+use crate::{Allocation, Change, Record, RecordKey, Revision, Stored};
+
+impl Snapshot {
+    /// Moves to the next revision by applying changes, as a store would on committing them.
+    pub fn advance(&mut self, changes: impl IntoIterator<Item = Change>) {
+        self.revision.0 += 1;
+        for change in changes {
+            match change {
+                Change::Put(record) => {
+                    let known = self.revisions(&record.key());
+                    let created = known.map_or(self.revision, |(created, _)| created);
+                    self.insert(record, created, self.revision);
+                }
+                Change::Delete(key) => self.remove(&key),
+            }
+        }
+    }
+
+    /// When a record was first and last written.
+    pub fn revisions(&self, key: &RecordKey) -> Option<(Revision, Revision)> {
+        fn of<T>(stored: Option<&Stored<T>>) -> Option<(Revision, Revision)> {
+            stored.map(|stored| (stored.created, stored.modified))
+        }
+        match key {
+            RecordKey::Cluster => of(self.cluster()),
+            RecordKey::Node(id) => of(self.node(*id)),
+            RecordKey::Job(key) => of(self.job(key)),
+            RecordKey::Version(key, version) => of(self.version(key, *version)),
+            RecordKey::Evaluation(id) => of(self.evaluation(*id)),
+            RecordKey::Deployment(id) => of(self.deployment(*id)),
+            RecordKey::Allocation(id) => of(self.allocation(*id)),
+            RecordKey::Report(id) => of(self.report(*id)),
+        }
+    }
+
+    pub fn insert(&mut self, record: Record, created: Revision, modified: Revision) {
+        fn stored<T>(value: Arc<T>, (created, modified): (Revision, Revision)) -> Stored<T> {
+            Stored { value, created, modified }
+        }
+        let at = (created, modified);
+        match record {
+            Record::Cluster(cluster) => self.cluster = Some(stored(cluster, at)),
+            Record::Node(node) => {
+                self.nodes.insert(node.info.id, stored(node, at));
+            }
+            Record::Job(head) => {
+                self.jobs.insert(head.key.clone(), stored(head, at));
+            }
+            Record::Version(version) => {
+                let key = (version.job.key.clone(), version.version);
+                self.versions.insert(key, stored(version, at));
+            }
+            Record::Evaluation(evaluation) => {
+                self.evaluations_by_job.set(&evaluation.job, evaluation.id, true);
+                self.evaluations.insert(evaluation.id, stored(evaluation, at));
+            }
+            Record::Deployment(deployment) => {
+                self.deployments_by_job.set(&deployment.job, deployment.id, true);
+                self.deployments.insert(deployment.id, stored(deployment, at));
+            }
+            Record::Allocation(allocation) => {
+                let replaced =
+                    self.allocations.insert(allocation.id, stored(allocation.clone(), at));
+                if let Some(replaced) = replaced {
+                    self.index(&replaced, false);
+                }
+                self.index(&allocation, true);
+            }
+            Record::Report(report) => {
+                self.reports.insert(report.alloc, stored(report, at));
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: &RecordKey) {
+        match key {
+            RecordKey::Cluster => self.cluster = None,
+            RecordKey::Node(id) => drop(self.nodes.remove(id)),
+            RecordKey::Job(key) => drop(self.jobs.remove(key)),
+            RecordKey::Version(key, version) => {
+                drop(self.versions.remove(&(key.clone(), *version)))
+            }
+            RecordKey::Evaluation(id) => {
+                if let Some(evaluation) = self.evaluations.remove(id) {
+                    self.evaluations_by_job.set(&evaluation.job, *id, false);
+                }
+            }
+            RecordKey::Deployment(id) => {
+                if let Some(deployment) = self.deployments.remove(id) {
+                    self.deployments_by_job.set(&deployment.job, *id, false);
+                }
+            }
+            RecordKey::Allocation(id) => {
+                if let Some(allocation) = self.allocations.remove(id) {
+                    self.index(&allocation, false);
+                }
+            }
+            RecordKey::Report(id) => drop(self.reports.remove(id)),
+        }
+    }
+
+    fn index(&mut self, allocation: &Allocation, present: bool) {
+        let id = allocation.id;
+        self.by_job.set(&allocation.job, id, present);
+        self.by_node.set(&allocation.node, id, present);
+        for awaited in &allocation.after {
+            self.by_awaited.set(awaited, id, present);
+        }
+        for service in &allocation.services {
+            self.by_service.set(&service.name, id, present && allocation.stop.is_none());
+            for destination in service.destinations() {
+                self.by_destination.set(destination, id, present);
+            }
+        }
+    }
+}

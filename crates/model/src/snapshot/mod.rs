@@ -1,0 +1,193 @@
+//! The whole cluster at one revision. Cloning is cheap, and clones share what they have in common.
+
+mod apply;
+mod index;
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use index::Index;
+
+use crate::{
+    AllocId, Allocation, Assignment, Cluster, Deployment, DeploymentId, EvalId, Evaluation, Group,
+    JobHead, JobKey, JobVersion, Node, NodeId, Phase, Report, Revision, ServiceName, StopReason,
+    Stored,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub revision: Revision,
+    cluster: Option<Stored<Cluster>>,
+    nodes: OrdMap<NodeId, Stored<Node>>,
+    jobs: OrdMap<JobKey, Stored<JobHead>>,
+    versions: OrdMap<(JobKey, u64), Stored<JobVersion>>,
+    evaluations: OrdMap<EvalId, Stored<Evaluation>>,
+    deployments: OrdMap<DeploymentId, Stored<Deployment>>,
+    allocations: OrdMap<AllocId, Stored<Allocation>>,
+    reports: OrdMap<AllocId, Stored<Report>>,
+
+    evaluations_by_job: Index<JobKey, EvalId>,
+    deployments_by_job: Index<JobKey, DeploymentId>,
+    by_job: Index<JobKey, AllocId>,
+    by_node: Index<NodeId, AllocId>,
+    by_service: Index<ServiceName, AllocId>,
+    by_destination: Index<ServiceName, AllocId>,
+    by_awaited: Index<AllocId, AllocId>,
+}
+
+impl Snapshot {
+    pub fn cluster(&self) -> Option<&Stored<Cluster>> {
+        self.cluster.as_ref()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Stored<Node>> {
+        self.nodes.values()
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Stored<Node>> {
+        self.nodes.get(&id)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Stored<JobHead>> {
+        self.jobs.values()
+    }
+
+    pub fn job(&self, key: &JobKey) -> Option<&Stored<JobHead>> {
+        self.jobs.get(key)
+    }
+
+    /// Every job that any record belongs to, purged ones included. A key may come more than once.
+    pub fn job_keys(&self) -> impl Iterator<Item = &JobKey> {
+        let versions = self.versions.keys().map(|(key, _)| key);
+        let others = self.evaluations_by_job.keys().chain(self.deployments_by_job.keys());
+        versions.chain(others).chain(self.by_job.keys())
+    }
+
+    pub fn version(&self, key: &JobKey, version: u64) -> Option<&Stored<JobVersion>> {
+        self.versions.get(&(key.clone(), version))
+    }
+
+    /// Oldest first.
+    pub fn versions(
+        &self,
+        key: &JobKey,
+    ) -> impl DoubleEndedIterator<Item = &Stored<JobVersion>> + use<'_> {
+        self.versions.range((key.clone(), 0)..=(key.clone(), u64::MAX)).map(|(_, version)| version)
+    }
+
+    pub fn current_version(&self, key: &JobKey) -> Option<&Stored<JobVersion>> {
+        self.version(key, self.job(key)?.version)
+    }
+
+    pub fn evaluation(&self, id: EvalId) -> Option<&Stored<Evaluation>> {
+        self.evaluations.get(&id)
+    }
+
+    pub fn evaluations_of(
+        &self,
+        job: &JobKey,
+    ) -> impl Iterator<Item = &Stored<Evaluation>> + use<'_> {
+        self.evaluations_by_job.get(job).filter_map(|id| self.evaluation(*id))
+    }
+
+    pub fn deployments(&self) -> impl Iterator<Item = &Stored<Deployment>> {
+        self.deployments.values()
+    }
+
+    pub fn deployment(&self, id: DeploymentId) -> Option<&Stored<Deployment>> {
+        self.deployments.get(&id)
+    }
+
+    pub fn deployments_of(
+        &self,
+        job: &JobKey,
+    ) -> impl Iterator<Item = &Stored<Deployment>> + use<'_> {
+        self.deployments_by_job.get(job).filter_map(|id| self.deployment(*id))
+    }
+
+    pub fn latest_deployment(&self, job: &JobKey) -> Option<&Stored<Deployment>> {
+        let incarnation = self.job(job)?.incarnation;
+        self.deployments_of(job)
+            .filter(|deployment| deployment.incarnation == incarnation)
+            .max_by_key(|deployment| (deployment.version, deployment.created))
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = &Stored<Allocation>> {
+        self.allocations.values()
+    }
+
+    pub fn allocation(&self, id: AllocId) -> Option<&Stored<Allocation>> {
+        self.allocations.get(&id)
+    }
+
+    pub fn report(&self, id: AllocId) -> Option<&Stored<Report>> {
+        self.reports.get(&id)
+    }
+
+    pub fn allocations_of(
+        &self,
+        job: &JobKey,
+    ) -> impl Iterator<Item = &Stored<Allocation>> + use<'_> {
+        self.by_job.get(job).filter_map(|id| self.allocation(*id))
+    }
+
+    pub fn allocations_on(&self, node: NodeId) -> impl Iterator<Item = &Stored<Allocation>> {
+        self.by_node.get(&node).filter_map(|id| self.allocation(*id))
+    }
+
+    /// The names that any allocation not told to stop has a service under.
+    pub fn service_names(&self) -> impl Iterator<Item = &ServiceName> {
+        self.by_service.keys()
+    }
+
+    /// Allocations not told to stop that have a service of this name.
+    pub fn providers_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = &Stored<Allocation>> + use<'_> {
+        self.by_service.get(service).filter_map(|id| self.allocation(*id))
+    }
+
+    /// Allocations with an upstream or a gateway listener that leads to this service.
+    pub fn callers_of(
+        &self,
+        service: &ServiceName,
+    ) -> impl Iterator<Item = &Stored<Allocation>> + use<'_> {
+        self.by_destination.get(service).filter_map(|id| self.allocation(*id))
+    }
+
+    /// Allocations that start only after this one has ended.
+    pub fn waiting_for(&self, id: AllocId) -> impl Iterator<Item = &Stored<Allocation>> {
+        self.by_awaited.get(&id).filter_map(|id| self.allocation(*id))
+    }
+
+    pub fn phase(&self, id: AllocId) -> Phase {
+        self.report(id).map_or(Phase::Pending, |report| report.status.phase)
+    }
+
+    /// Whether there is nothing more to wait for from an allocation: it is over, lost or gone.
+    pub fn has_ended(&self, id: AllocId) -> bool {
+        let lost = |allocation: &Stored<Allocation>| allocation.stop == Some(StopReason::NodeLost);
+        self.phase(id).has_ended() || self.allocation(id).is_none_or(lost)
+    }
+
+    /// The job version an allocation runs; `None` once its job is purged.
+    pub fn version_of(&self, allocation: &Allocation) -> Option<&Stored<JobVersion>> {
+        self.job(&allocation.job).filter(|head| head.incarnation == allocation.incarnation)?;
+        self.version(&allocation.job, allocation.version)
+    }
+
+    pub fn group_of(&self, allocation: &Allocation) -> Option<&Arc<Group>> {
+        self.version_of(allocation)?.job.group(&allocation.group)
+    }
+
+    pub fn assignment(&self, allocation: &Arc<Allocation>) -> Option<Assignment> {
+        let job = &self.version_of(allocation)?.job;
+        Some(Assignment {
+            allocation: allocation.clone(),
+            group: job.group(&allocation.group)?.clone(),
+            job_name: job.name.clone(),
+            region: job.region.clone(),
+        })
+    }
+}

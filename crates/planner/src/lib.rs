@@ -1,0 +1,3 @@
+//! Snapshot to plan: placement, rollouts and rescheduling.
+//!
+//! An inner crate of kafila, not a public API.

@@ -1,0 +1,77 @@
+//! The service catalog: a view of live allocations, with no records of its own.
+
+use kafila_model::{
+    AllocStatus, Allocation, CheckStatus, Health, InstanceId, Node, Service, ServiceAddress,
+    ServiceName, Snapshot, Stored,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instance<'a> {
+    pub allocation: &'a Stored<Allocation>,
+    pub service: &'a Service,
+    pub node: &'a Stored<Node>,
+    pub status: &'a AllocStatus,
+}
+
+impl<'a> Instance<'a> {
+    pub fn id(&self) -> InstanceId {
+        InstanceId { alloc: self.allocation.id, service: self.service.id.clone() }
+    }
+
+    pub fn health(&self) -> Health {
+        if self.node.is_ready() { self.status.health(self.service) } else { Health::Critical }
+    }
+
+    pub fn checks(&self) -> &'a [CheckStatus] {
+        self.status.services.get(&self.service.id).map_or(&[], |status| &status.checks)
+    }
+
+    pub fn address(&self) -> String {
+        match (&self.service.address, self.status.address) {
+            (ServiceAddress::Custom(address), _) => address.clone(),
+            (ServiceAddress::Alloc, Some(address)) => address.to_string(),
+            _ => self.node.info.address.to_string(),
+        }
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        let port = self.service.port.as_ref()?;
+        match (&self.service.address, self.allocation.reserved(port)) {
+            (ServiceAddress::Host | ServiceAddress::Custom(_), Some(port)) => Some(port.host),
+            _ => self.allocation.inner_port(port),
+        }
+    }
+}
+
+/// Every instance of a service, passing or not, from its node's first report of it until it is
+/// told to stop or ends.
+pub fn instances<'a>(
+    snapshot: &'a Snapshot,
+    name: &ServiceName,
+) -> impl Iterator<Item = Instance<'a>> + use<'a> {
+    let providers = snapshot.providers_of(name);
+    let name = name.clone();
+    providers
+        .flat_map(|allocation| instances_in(snapshot, allocation))
+        .filter(move |instance| instance.service.name == name)
+}
+
+/// The instances that one allocation puts in the catalog.
+pub fn instances_in<'a>(
+    snapshot: &'a Snapshot,
+    allocation: &'a Stored<Allocation>,
+) -> impl Iterator<Item = Instance<'a>> {
+    let status = snapshot.report(allocation.id).map(|report| &report.status);
+    let live = status.filter(|status| allocation.stop.is_none() && !status.phase.has_ended());
+    let placed = live.zip(snapshot.node(allocation.node));
+    allocation.services.iter().filter_map(move |service| {
+        let (status, node) = placed?;
+        let reported = status.services.contains_key(&service.id);
+        reported.then_some(Instance { allocation, service, node, status })
+    })
+}
+
+/// The names that have at least one instance, in order.
+pub fn names(snapshot: &Snapshot) -> impl Iterator<Item = &ServiceName> {
+    snapshot.service_names().filter(|name| instances(snapshot, name).next().is_some())
+}

@@ -1,0 +1,17 @@
+//! Snapshot to service catalog and to each node's proxy table.
+//!
+//! Everything here is a pure function of the model, so the catalog and the proxies cannot disagree
+//! with placement or with each other.
+//!
+//! An inner crate of kafila, not a public API.
+
+pub mod catalog;
+mod destination;
+mod host_pattern;
+mod site;
+mod table;
+
+pub use destination::{destination, services_affected};
+pub use host_pattern::HostPattern;
+pub use site::{Wiring, check_target, compile_site, wiring};
+pub use table::*;

@@ -1,0 +1,230 @@
+//! What one allocation needs from its node's proxy and firewall, and where its apps are dialled.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+};
+
+use kafila_model::{
+    Allocation, Assignment, Check, Cluster, Ingress, IngressListener, NetworkMode, Port, PortLabel,
+    PortOwner, PortRef, Protocol, Service, ServiceAddress, Sidecar,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ExposedPath, Gateway, HostPattern, HostRoute, Listener, LocalInstance, Net, Role, Site, Socket,
+    Target,
+};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const EVERY_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+
+/// How a bridge allocation is joined to its host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wiring {
+    /// Host ports that lead to the tasks. Those that the proxy listens on are not among them.
+    pub mapped: Vec<Port>,
+    /// For an allocation in the mesh, the only inner TCP ports that may be dialled from outside.
+    pub only_open: Option<BTreeSet<u16>>,
+}
+
+pub fn wiring(allocation: &Allocation) -> Wiring {
+    let (proxied, mapped): (Vec<_>, Vec<_>) =
+        allocation.ports.iter().cloned().partition(|port| is_proxied(allocation, port));
+    let services = &allocation.services;
+    let only_open = services.iter().any(|service| service.sidecar().is_some()).then(|| {
+        let advertised = services
+            .iter()
+            .filter(|service| service.connect.is_none() && service.address == ServiceAddress::Alloc)
+            .filter_map(|service| allocation.inner_port(service.port.as_ref()?));
+        let gateways = services.iter().filter_map(Service::ingress).flat_map(|i| &i.listeners);
+        let unmapped = gateways
+            .map(|listener| listener.port)
+            .filter(|number| proxied.iter().all(|port| port.inner != *number));
+        mapped.iter().map(|port| port.inner).chain(advertised).chain(unmapped).collect()
+    });
+    Wiring { mapped, only_open }
+}
+
+/// Whether a gateway or an exposed path listens on this port in the tasks' place.
+fn is_proxied(allocation: &Allocation, port: &Port) -> bool {
+    allocation.services.iter().any(|service| {
+        let mut exposed = service.sidecar().into_iter().flat_map(|sidecar| &sidecar.exposed);
+        let mut listeners = service.ingress().into_iter().flat_map(|ingress| &ingress.listeners);
+        exposed.any(|path| path.listener_port == port.label)
+            || listeners.any(|listener| listener.port == port.inner)
+    })
+}
+
+/// `address` is what the allocation's tasks bind to be reached from outside: the node's address
+/// on the host network, or the allocation's on a bridge. `None` is a namespace with loopback only,
+/// whose mapped ports the proxy relays. No instance is accepting yet: that is the node's verdict.
+pub fn compile_site(assignment: &Assignment, cluster: &Cluster, address: Option<IpAddr>) -> Site {
+    let allocation = &*assignment.allocation;
+    let mut site = Site::default();
+    for service in &allocation.services {
+        if let Some(sidecar) = service.sidecar() {
+            site.listeners.extend(sidecar.upstreams.iter().map(|upstream| Listener {
+                socket: inside(allocation, upstream.bind_address, upstream.bind_port),
+                role: Role::Upstream {
+                    caller: cluster.identity(&service.name),
+                    destination: upstream.destination.clone(),
+                    protocol: upstream.protocol,
+                },
+            }));
+        }
+        if let Some(ingress) = service.ingress() {
+            for listener in &ingress.listeners {
+                let role = Role::Ingress(gateway(cluster, service, ingress, listener));
+                let sockets = gateway_sockets(assignment, listener.port);
+                site.listeners
+                    .extend(sockets.map(|socket| Listener { socket, role: role.clone() }));
+            }
+        }
+        if service.takes_traffic()
+            && let Some(target) = service_target(allocation, service, address)
+        {
+            site.instances.push(LocalInstance {
+                service: service.id.clone(),
+                identity: cluster.identity(&service.name),
+                target,
+                accepting: false,
+            });
+        }
+    }
+    site.listeners.extend(expose_listeners(allocation));
+    if address.is_none() {
+        site.listeners.extend(wiring(allocation).mapped.iter().map(|port| Listener {
+            socket: on_host(EVERY_ADDRESS, port.host),
+            role: Role::Relay(Target::Socket(inside(allocation, LOOPBACK, port.inner))),
+        }));
+    }
+    site
+}
+
+fn gateway(
+    cluster: &Cluster,
+    service: &Service,
+    ingress: &Ingress,
+    listener: &IngressListener,
+) -> Gateway {
+    let mut routes = Vec::new();
+    for routed in &listener.services {
+        let hosts = match (listener.protocol, routed.hosts.as_slice()) {
+            (Protocol::Tcp, _) => vec![HostPattern::Any],
+            (_, []) => vec![HostPattern::parse(&format!("{}.ingress.*", routed.name))],
+            (_, hosts) => hosts.iter().map(|host| HostPattern::parse(host)).collect(),
+        };
+        let route = |host| HostRoute { host, destination: routed.name.clone() };
+        routes.extend(hosts.into_iter().map(route));
+    }
+    routes.sort_by_key(|route| route.host.precedence());
+    Gateway {
+        id: service.id.clone(),
+        caller: cluster.identity(&service.name),
+        protocol: listener.protocol,
+        routes,
+        connect_timeout: ingress.connect_timeout,
+        zones: ingress.zones.clone(),
+    }
+}
+
+/// A gateway binds its mapped host ports directly. It listens inside its namespace too only where
+/// someone could dial it there: it has no host port, or shares the namespace with tasks.
+fn gateway_sockets(assignment: &Assignment, number: u16) -> impl Iterator<Item = Socket> {
+    let allocation = &assignment.allocation;
+    let mapped = allocation.ports.iter().filter(move |port| port.inner == number);
+    let has_tasks = allocation.network == NetworkMode::Bridge && !assignment.group.tasks.is_empty();
+    let inner = has_tasks || mapped.clone().next().is_none();
+    mapped
+        .map(|port| on_host(EVERY_ADDRESS, port.host))
+        .chain(inner.then(|| inside(allocation, EVERY_ADDRESS, number)))
+}
+
+fn expose_listeners(allocation: &Allocation) -> impl Iterator<Item = Listener> {
+    let mut by_port = BTreeMap::<&PortLabel, Vec<ExposedPath>>::new();
+    for sidecar in allocation.services.iter().filter_map(Service::sidecar) {
+        for exposed in &sidecar.exposed {
+            by_port.entry(&exposed.listener_port).or_default().push(ExposedPath {
+                path: exposed.path.clone(),
+                protocol: exposed.protocol,
+                target: app_behind(allocation, sidecar, exposed.local_port),
+            });
+        }
+    }
+    by_port.into_iter().filter_map(|(label, paths)| {
+        let socket = on_host(EVERY_ADDRESS, allocation.port(label)?.host);
+        Some(Listener { socket, role: Role::Expose(paths) })
+    })
+}
+
+/// Where a check dials: the place that real traffic for its port arrives at. `address` is as for
+/// [`compile_site`].
+pub fn check_target(
+    allocation: &Allocation,
+    service: &Service,
+    check: &Check,
+    address: Option<IpAddr>,
+) -> Option<Target> {
+    match &check.port {
+        Some(port) if Some(port) != service.port.as_ref() => {
+            port_target(allocation, service, port, address)
+        }
+        _ => service_target(allocation, service, address),
+    }
+}
+
+fn service_target(
+    allocation: &Allocation,
+    service: &Service,
+    address: Option<IpAddr>,
+) -> Option<Target> {
+    let Some(sidecar) = service.sidecar() else {
+        return port_target(allocation, service, service.port.as_ref()?, address);
+    };
+    let port = sidecar.local_port.or_else(|| allocation.inner_port(service.port.as_ref()?))?;
+    Some(app_behind(allocation, sidecar, port))
+}
+
+fn port_target(
+    allocation: &Allocation,
+    service: &Service,
+    port: &PortRef,
+    address: Option<IpAddr>,
+) -> Option<Target> {
+    let (reserved, inner) = (allocation.reserved(port), allocation.inner_port(port)?);
+    if let Some(port) = reserved.filter(|port| is_proxied(allocation, port)) {
+        return Some(Target::Socket(on_host(LOOPBACK, port.host)));
+    }
+    if let Some(sidecar) = service.sidecar() {
+        return Some(app_behind(allocation, sidecar, inner));
+    }
+    if let ServiceAddress::Custom(host) = &service.address {
+        let port = reserved.map_or(inner, |port| port.host);
+        return Some(Target::Named { host: host.clone(), port });
+    }
+    // Not loopback: an app bound only there would pass its check and serve nobody.
+    let socket = inside(allocation, address.unwrap_or(LOOPBACK), inner);
+    let guarded = socket.net == Net::Host && service.port_owner == PortOwner::Allocation;
+    Some(match reserved {
+        Some(_) if guarded => Target::Owned { owner: allocation.id, address: socket.address },
+        _ => Target::Socket(socket),
+    })
+}
+
+fn app_behind(allocation: &Allocation, sidecar: &Sidecar, port: u16) -> Target {
+    Target::Socket(inside(allocation, sidecar.local_address.unwrap_or(LOOPBACK), port))
+}
+
+/// A socket in the network that the allocation's tasks are in.
+fn inside(allocation: &Allocation, ip: IpAddr, port: u16) -> Socket {
+    let net = match allocation.network {
+        NetworkMode::Host => Net::Host,
+        NetworkMode::Bridge => Net::Alloc(allocation.id),
+    };
+    Socket { net, address: SocketAddr::new(ip, port) }
+}
+
+fn on_host(ip: IpAddr, port: u16) -> Socket {
+    Socket { net: Net::Host, address: SocketAddr::new(ip, port) }
+}

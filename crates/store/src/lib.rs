@@ -1,0 +1,3 @@
+//! Durable, revisioned key-value storage.
+//!
+//! An inner crate of kafila, not a public API.

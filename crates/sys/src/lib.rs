@@ -1,0 +1,3 @@
+//! The system calls that Rust cannot check.
+//!
+//! An inner crate of kafila, not a public API.
