@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, Cause, DeploymentId, EvalId, Group, GroupName, Incarnation, JobKey, NetworkMode,
-    NodeId, PortLabel, PortRef, Resources, Service, Timestamp,
+    NodeId, PortLabel, PortRef, Resources, Service, ServiceName, Timestamp,
 };
 
 /// One copy of a group on one node, as the planner wants it. Only the planner writes this; what
@@ -33,6 +33,8 @@ pub struct Allocation {
     pub after: Vec<AllocId>,
     /// When each failed predecessor was replaced, oldest first.
     pub reschedules: Vec<Timestamp>,
+    /// When each recent predecessor was moved because of a bad path, oldest first.
+    pub moves: Vec<Timestamp>,
     pub rollout: Option<Rollout>,
 }
 
@@ -87,12 +89,24 @@ pub enum RolloutVerdict {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StopReason {
-    JobStopped { hurried: bool },
+    JobStopped {
+        hurried: bool,
+    },
     NotNeeded,
     Updated,
     Rescheduled,
     Drained,
     NodeLost,
+    /// A gateway in front of it does not serve its node's zone.
+    OutOfZone {
+        gateway: ServiceName,
+    },
+    /// A gateway in front of it could not reach its node for too long.
+    Unreachable {
+        gateway: ServiceName,
+    },
+    /// A silent node came back, and of the two copies the other one stays.
+    Duplicate,
 }
 
 impl fmt::Display for StopReason {
@@ -104,6 +118,13 @@ impl fmt::Display for StopReason {
             Self::Rescheduled => "it failed and was replaced",
             Self::Drained => "its node is draining",
             Self::NodeLost => "its node stopped answering",
+            Self::Duplicate => "a silent node came back, and the other copy was kept",
+            Self::OutOfZone { gateway } => {
+                return write!(f, "gateway \"{gateway}\" does not serve its node's zone");
+            }
+            Self::Unreachable { gateway } => {
+                return write!(f, "gateway \"{gateway}\" could not reach its node");
+            }
         })
     }
 }

@@ -1,77 +1,74 @@
 //! Why a job is not where it should be. The CLI and the APIs only render these.
 
-use std::fmt;
+mod obstacle;
+mod refusal;
 
+use std::fmt::{self, Write};
+
+pub use obstacle::*;
+pub use refusal::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, GroupName, SetupFault};
+use crate::{AllocId, GroupName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause {
-    Unplaced { group: GroupName, unplaced: Unplaced },
-    Allocation { id: AllocId, name: String, obstacle: Obstacle },
+    Unplaced {
+        group: GroupName,
+        unplaced: Unplaced,
+    },
+    Allocation {
+        id: AllocId,
+        name: String,
+        obstacle: Obstacle,
+    },
+    /// Allocations of the current version whose turn has not come.
+    Queued {
+        group: GroupName,
+        count: u32,
+    },
+    /// The version's deployment failed, so the allocations it had not reached stay as they are.
+    Halted {
+        version: u64,
+        cause: Box<Cause>,
+    },
 }
 
-/// What keeps an allocation from being healthy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Obstacle {
-    Setup(SetupFault),
-}
-
-/// Allocations of one group that no node takes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Unplaced {
-    pub count: u32,
-    pub nodes_considered: u32,
-    /// Each reason, with how many nodes it ruled out.
-    pub refusals: Vec<(Refusal, u32)>,
-}
-
-/// Why a node does not take an allocation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Refusal {
-    Constraint(crate::Constraint),
-}
-
-impl Refusal {
-    /// Whether the node is suitable and merely full.
-    pub fn is_exhaustion(&self) -> bool {
+impl Cause {
+    /// Whether this is ordinary waiting, and not something wrong.
+    pub fn is_routine(&self) -> bool {
         match self {
-            Self::Constraint(_) => false,
+            Self::Allocation { obstacle, .. } => obstacle.is_routine(),
+            Self::Queued { .. } => true,
+            Self::Unplaced { .. } | Self::Halted { .. } => false,
         }
     }
 }
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unplaced { group, unplaced } => write!(f, "group \"{group}\": {unplaced}"),
+        let text = match self {
+            Self::Unplaced { group, unplaced } => format!("group \"{group}\": {unplaced}"),
             Self::Allocation { id, name, obstacle } => {
-                write!(f, "{name} ({}): {obstacle}", id.short())
+                format!("{name} ({}): {obstacle}", id.short())
             }
-        }
+            Self::Queued { group, count } => format!("group \"{group}\": {count} more to roll out"),
+            Self::Halted { version, cause } => {
+                format!("the deployment of version {version} failed: {cause}")
+            }
+        };
+        one_line(f, &text)
     }
 }
 
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Setup(fault) => fault.fmt(f),
-        }
-    }
+/// Causes quote the output of tasks and checks, which must not steer a terminal or forge a line.
+fn one_line(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.trim_end().chars().try_for_each(|c| match c {
+        c if c.is_control() => write!(f, "{}", c.escape_default()),
+        c => f.write_char(c),
+    })
 }
 
-impl fmt::Display for Unplaced {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "no node takes {} of its allocations", self.count)?;
-        self.refusals.iter().try_for_each(|(refusal, _)| write!(f, "; {refusal}"))
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Constraint(constraint) => write!(f, "constraint {constraint} does not hold"),
-        }
-    }
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

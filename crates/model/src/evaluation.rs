@@ -25,6 +25,7 @@ pub enum Trigger {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EvalOutcome {
+    pub at: Timestamp,
     pub deployment: Option<DeploymentId>,
     /// What found no room at the time. It is placed as soon as there is some.
     pub unplaced: BTreeMap<GroupName, Unplaced>,

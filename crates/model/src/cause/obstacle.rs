@@ -1,0 +1,124 @@
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{list, one_line};
+use crate::{
+    AllocId, CheckOutcome, Health, PathFault, ServiceName, SetupFault, TaskEventKind, TaskName,
+    Timestamp, Zone,
+};
+
+/// What keeps an allocation from being healthy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// An allocation that it replaces, or whose port it takes, has not ended.
+    Predecessor(AllocId),
+    Starting,
+    /// Its node has not reported an update in place yet.
+    Updating,
+    NodeSilent {
+        node: String,
+    },
+    Setup(SetupFault),
+    Restarting {
+        task: TaskName,
+        restarts: u32,
+        failure: TaskEventKind,
+    },
+    Ended {
+        failure: Option<(TaskName, TaskEventKind)>,
+        /// `None` when `reschedule` allows no more attempts.
+        replace_at: Option<Timestamp>,
+    },
+    Check {
+        service: ServiceName,
+        check: String,
+        health: Health,
+        outcome: CheckOutcome,
+    },
+    /// `fault` is `None` until the gateway has probed the instance.
+    Path {
+        gateway: ServiceName,
+        service: ServiceName,
+        node: String,
+        fault: Option<PathFault>,
+        since: Option<Timestamp>,
+    },
+    OutOfZone {
+        gateway: ServiceName,
+        serves: BTreeSet<Zone>,
+        node: String,
+    },
+    /// All is well, and has not been for `min_healthy_time` yet.
+    Settling(Duration),
+}
+
+impl Obstacle {
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Predecessor(_)
+                | Self::Starting
+                | Self::Updating
+                | Self::Settling(_)
+                | Self::Setup(SetupFault::DynamicPortHeld(_))
+                | Self::Check { outcome: CheckOutcome::NotRun, .. }
+                | Self::Path { fault: None | Some(PathFault::NotAccepting), .. }
+        )
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Predecessor(id) => format!("waiting for allocation {} to end", id.short()),
+            Self::Starting => "starting".into(),
+            Self::Updating => "being updated in place".into(),
+            Self::NodeSilent { node } => format!("its node {node} has stopped answering"),
+            Self::Setup(fault) => fault.to_string(),
+            Self::Restarting { task, restarts: 0, failure } => {
+                format!("task \"{task}\" is down: {failure}")
+            }
+            Self::Restarting { task, restarts: 1, failure } => {
+                format!("task \"{task}\" has restarted once: {failure}")
+            }
+            Self::Restarting { task, restarts, failure } => {
+                format!("task \"{task}\" has restarted {restarts} times: {failure}")
+            }
+            Self::Ended { failure, replace_at } => {
+                let what = match failure {
+                    Some((task, failure)) => format!("task \"{task}\" failed: {failure}"),
+                    None => "it ended without being told to".into(),
+                };
+                match replace_at {
+                    Some(at) => format!("{what}; to be replaced at {at:.0}"),
+                    None => format!("{what}; its reschedule policy allows no further attempt"),
+                }
+            }
+            Self::Check { service, check, outcome: CheckOutcome::NotRun, .. } => {
+                format!("check \"{check}\" of service \"{service}\" has not run yet")
+            }
+            Self::Check { service, check, health, outcome } => {
+                format!("check \"{check}\" of service \"{service}\" is {health}: {outcome}")
+            }
+            Self::Path { gateway, service, node, fault: None, .. } => {
+                format!("waiting for gateway \"{gateway}\" to reach \"{service}\" on {node}")
+            }
+            Self::Path { gateway, service, node, fault: Some(fault), since } => {
+                let since = since.map(|at| format!(" (since {at:.0})")).unwrap_or_default();
+                format!(
+                    "gateway \"{gateway}\" does not reach \"{service}\" on {node}: {fault}{since}"
+                )
+            }
+            Self::OutOfZone { gateway, serves, node } => format!(
+                "its node {node} is outside the zones that gateway \"{gateway}\" serves ({})",
+                list(serves)
+            ),
+            Self::Settling(time) => format!("has to stay healthy for {time:?} (min_healthy_time)"),
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        one_line(f, &self.describe())
+    }
+}
