@@ -97,6 +97,13 @@ impl<T> Clone for Stored<T> {
     }
 }
 
+/// A record that has not been written again is the same record.
+impl<T> PartialEq for Stored<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.modified == other.modified
+    }
+}
+
 impl<T> Deref for Stored<T> {
     type Target = T;
 

@@ -11,6 +11,8 @@ use crate::HostPattern;
 pub struct Table {
     pub node: NodeId,
     pub zone: Option<Zone>,
+    /// Where to take mesh traffic from other nodes. A node that is alone has no such listener.
+    pub tunnel: Option<Socket>,
     pub sites: BTreeMap<AllocId, Arc<Site>>,
     /// Every service that a listener leads to. One that is missing has no endpoints.
     pub services: BTreeMap<ServiceName, Arc<Destination>>,

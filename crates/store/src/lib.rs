@@ -1,3 +1,60 @@
 //! Durable, revisioned key-value storage.
 //!
 //! An inner crate of kafila, not a public API.
+
+mod embedded;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+pub use embedded::EmbeddedStore;
+use futures_util::stream::BoxStream;
+use kafila_model::Revision;
+
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Reads everything, and then every later commit in order. When the stream ends, commits may
+    /// have been missed, and the reader starts again.
+    async fn follow(&self) -> Result<(Commit, BoxStream<'static, Arc<Commit>>), StoreError>;
+
+    /// Applies all of a transaction or none of it, durably, and returns its revision.
+    async fn commit(&self, transaction: Transaction) -> Result<Revision, StoreError>;
+
+    /// The most keys that one transaction may write, and the most it may expect.
+    fn transaction_limit(&self) -> usize;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Transaction {
+    /// When each key must last have been written. `None` is a key that must not exist.
+    pub expect: BTreeMap<String, Option<Revision>>,
+    /// `None` deletes the key.
+    pub writes: BTreeMap<String, Option<Vec<u8>>>,
+}
+
+/// What changed at one revision; or everything there is, at the start of [`Store::follow`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Commit {
+    pub revision: Revision,
+    /// `None` is a deleted key.
+    pub entries: BTreeMap<String, Option<Entry>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub value: Vec<u8>,
+    pub created: Revision,
+    pub modified: Revision,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing was written.
+    #[error("another write came first")]
+    Conflict,
+    #[error("another agent has this data directory open")]
+    InUse,
+    /// A commit that fails this way may still have been applied.
+    #[error("the store failed: {0}")]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+}

@@ -1,6 +1,7 @@
 //! The whole cluster at one revision. Cloning is cheap, and clones share what they have in common.
 
 mod apply;
+mod diff;
 mod index;
 
 use std::sync::Arc;
