@@ -41,6 +41,8 @@ pub enum Up {
     Heartbeat,
     Statuses(BTreeMap<AllocId, AllocStatus>),
     Answer(QueryId, Result<Answer, QueryError>),
+    /// Asks for a mesh certificate, with a PEM signing request of which only the key counts.
+    Certify(Subject, String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +54,23 @@ pub enum Down {
     },
     Delta(Delta),
     Query(QueryId, Query),
+    /// Answers `Certify`, or says why not.
+    Certified(Subject, Result<Issued, String>),
+}
+
+/// Whom a mesh certificate names. A node gets those of the services that it runs, and its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    Proxy,
+    Service(ServiceName),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issued {
+    /// PEM.
+    pub certificate: String,
+    /// Long before it expires, so that the mesh outlasts an outage of the servers.
+    pub renew_after: Duration,
 }
 
 /// Changes to what a node should have. `None` removes an entry.

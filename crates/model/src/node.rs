@@ -13,7 +13,19 @@ pub struct Cluster {
     pub id: ClusterId,
     /// The datacenter in every identity: the mesh is one, wherever its nodes are.
     pub datacenter: String,
+    /// The certificate that every identity is checked against, as PEM.
+    pub root: String,
 }
+
+/// The cluster's secrets, encrypted under a key that only its servers have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Secrets {
+    pub authority_key: Sealed,
+}
+
+/// Ciphertext, in base64.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sealed(pub String);
 
 impl Cluster {
     pub fn trust_domain(&self) -> String {
@@ -23,6 +35,11 @@ impl Cluster {
     pub fn identity(&self, service: &ServiceName) -> SpiffeId {
         let (domain, datacenter) = (self.trust_domain(), &self.datacenter);
         format!("spiffe://{domain}/ns/default/dc/{datacenter}/svc/{service}").into()
+    }
+
+    /// What a node's proxy proves when it is probed as a whole.
+    pub fn proxy_identity(&self, node: NodeId) -> SpiffeId {
+        format!("spiffe://{}/proxy/{node}", self.trust_domain()).into()
     }
 }
 

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AllocId, Allocation, Cluster, Deployment, DeploymentId, EvalId, Evaluation, JobHead, JobKey,
-    JobVersion, Node, NodeId, Report, Revision,
+    JobVersion, Node, NodeId, Report, Revision, Secrets,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Record {
     Cluster(Arc<Cluster>),
+    Secrets(Arc<Secrets>),
     Node(Arc<Node>),
     Job(Arc<JobHead>),
     Version(Arc<JobVersion>),
@@ -24,6 +25,7 @@ pub enum Record {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RecordKey {
     Cluster,
+    Secrets,
     Node(NodeId),
     Job(JobKey),
     Version(JobKey, u64),
@@ -37,6 +39,7 @@ impl Record {
     pub fn key(&self) -> RecordKey {
         match self {
             Self::Cluster(_) => RecordKey::Cluster,
+            Self::Secrets(_) => RecordKey::Secrets,
             Self::Node(node) => RecordKey::Node(node.info.id),
             Self::Job(head) => RecordKey::Job(head.key.clone()),
             Self::Version(version) => RecordKey::Version(version.job.key.clone(), version.version),
@@ -75,6 +78,7 @@ macro_rules! put_from {
 
 put_from! {
     Cluster(Cluster),
+    Secrets(Secrets),
     Node(Node),
     Job(JobHead),
     Version(JobVersion),

@@ -6,11 +6,13 @@
 //! An inner crate of kafila, not a public API.
 
 pub mod catalog;
+mod credentials;
 mod destination;
 mod host_pattern;
 mod site;
 mod table;
 
+pub use credentials::{Credentials, Leaf};
 pub use destination::{destination, services_affected};
 pub use host_pattern::HostPattern;
 pub use site::{Wiring, check_target, compile_site, wiring};

@@ -28,6 +28,7 @@ impl Snapshot {
         }
         match key {
             RecordKey::Cluster => of(self.cluster()),
+            RecordKey::Secrets => of(self.secrets()),
             RecordKey::Node(id) => of(self.node(*id)),
             RecordKey::Job(key) => of(self.job(key)),
             RecordKey::Version(key, version) => of(self.version(key, *version)),
@@ -45,6 +46,7 @@ impl Snapshot {
         let at = (created, modified);
         match record {
             Record::Cluster(cluster) => self.cluster = Some(stored(cluster, at)),
+            Record::Secrets(secrets) => self.secrets = Some(stored(secrets, at)),
             Record::Node(node) => {
                 self.nodes.insert(node.info.id, stored(node, at));
             }
@@ -80,6 +82,7 @@ impl Snapshot {
     pub fn remove(&mut self, key: &RecordKey) {
         match key {
             RecordKey::Cluster => self.cluster = None,
+            RecordKey::Secrets => self.secrets = None,
             RecordKey::Node(id) => drop(self.nodes.remove(id)),
             RecordKey::Job(key) => drop(self.jobs.remove(key)),
             RecordKey::Version(key, version) => {

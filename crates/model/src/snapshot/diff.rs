@@ -11,6 +11,7 @@ impl Snapshot {
         (self.cluster != earlier.cluster)
             .then_some(RecordKey::Cluster)
             .into_iter()
+            .chain((self.secrets != earlier.secrets).then_some(RecordKey::Secrets))
             .chain(changed(&earlier.nodes, &self.nodes).map(RecordKey::Node))
             .chain(changed(&earlier.jobs, &self.jobs).map(RecordKey::Job))
             .chain(changed(&earlier.versions, &self.versions).map(version))

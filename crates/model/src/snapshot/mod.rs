@@ -11,7 +11,7 @@ use index::Index;
 
 use crate::{
     AllocId, Allocation, Assignment, Cluster, Deployment, DeploymentId, EvalId, Evaluation, Group,
-    JobHead, JobKey, JobVersion, Node, NodeId, Phase, Report, Revision, ServiceName, StopReason,
+    JobHead, JobKey, JobVersion, Node, NodeId, Phase, Report, Revision, Secrets, ServiceName, StopReason,
     Stored,
 };
 
@@ -19,6 +19,7 @@ use crate::{
 pub struct Snapshot {
     pub revision: Revision,
     cluster: Option<Stored<Cluster>>,
+    secrets: Option<Stored<Secrets>>,
     nodes: OrdMap<NodeId, Stored<Node>>,
     jobs: OrdMap<JobKey, Stored<JobHead>>,
     versions: OrdMap<(JobKey, u64), Stored<JobVersion>>,
@@ -39,6 +40,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn cluster(&self) -> Option<&Stored<Cluster>> {
         self.cluster.as_ref()
+    }
+
+    pub fn secrets(&self) -> Option<&Stored<Secrets>> {
+        self.secrets.as_ref()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Stored<Node>> {

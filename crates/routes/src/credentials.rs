@@ -1,0 +1,26 @@
+//! What a node's proxy proves itself with, and checks its peers against.
+
+use std::{collections::BTreeMap, fmt};
+
+use kafila_model::{Cluster, SpiffeId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub cluster: Cluster,
+    /// The node's [`Cluster::proxy_identity`], and each service that calls or is called here.
+    pub leaves: BTreeMap<SpiffeId, Leaf>,
+}
+
+/// A certificate and its private key, as PEM.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Leaf {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl fmt::Debug for Leaf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Leaf").field("certificate", &self.certificate).finish_non_exhaustive()
+    }
+}
