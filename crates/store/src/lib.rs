@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 pub use embedded::EmbeddedStore;
-use futures_util::stream::BoxStream;
+use futures_util::{future::BoxFuture, stream::BoxStream};
 use kafila_model::Revision;
 
 #[async_trait]
@@ -20,8 +20,19 @@ pub trait Store: Send + Sync + 'static {
     /// Applies all of a transaction or none of it, durably, and returns its revision.
     async fn commit(&self, transaction: Transaction) -> Result<Revision, StoreError>;
 
+    /// Waits until `key` is free, and writes `value` there for as long as the lease is kept.
+    async fn hold(&self, key: &str, value: Vec<u8>) -> Result<Lease, StoreError>;
+
     /// The most keys that one transaction may write, and the most it may expect.
     fn transaction_limit(&self) -> usize;
+}
+
+/// A key that is deleted when this is dropped, or soon after its holder stops answering.
+pub struct Lease {
+    /// When the key was written. A transaction that expects this is fenced by the lease.
+    pub revision: Revision,
+    /// Keeps the lease for as long as it is polled, and ends when the lease may have been lost.
+    pub kept: BoxFuture<'static, ()>,
 }
 
 #[derive(Clone, Debug, Default)]
