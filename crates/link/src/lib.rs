@@ -2,10 +2,18 @@
 //!
 //! An inner crate of kafila, not a public API.
 
+mod accept;
+mod connection;
+mod dial;
+mod handshake;
 mod query;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use accept::{Caller, Reply, accept};
+pub use connection::{Connection, LinkError, SILENCE};
+pub use dial::{Dialler, dial_leader, forward};
+pub use handshake::{Leader, Servers};
 use kafila_model::{AllocId, AllocStatus, Assignment, Cluster, NodeInfo, ServiceName};
 use kafila_routes::Destination;
 pub use query::*;
@@ -27,7 +35,7 @@ pub struct Link<Out, In> {
 pub type NodeEnd = Link<Up, Down>;
 pub type ServerEnd = Link<Down, Up>;
 
-/// A link between a node and a server in one process.
+/// Both ends of a link. Where the two sides are not in one process, a [`Connection`] carries one.
 pub fn pair() -> (NodeEnd, ServerEnd) {
     let (up, from_node) = mpsc::channel(QUEUE);
     let (down, from_server) = mpsc::channel(QUEUE);

@@ -60,6 +60,7 @@ pub struct LogPosition {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogChunk {
     /// Empty at the end of what has been written.
+    #[serde(with = "as_base64")]
     pub data: Vec<u8>,
     pub next: LogPosition,
     /// The task is dead and everything it wrote has been read.
@@ -82,4 +83,18 @@ pub struct NodeUsage {
     pub disk_total_bytes: u64,
     pub disk_available_bytes: u64,
     pub uptime: Duration,
+}
+
+/// JSON would otherwise spell each byte as a number.
+mod as_base64 {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
 }

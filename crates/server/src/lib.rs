@@ -1,3 +1,133 @@
 //! The control plane: keeps the snapshot, commits plans and feeds the nodes.
 //!
+//! Every write goes to the store, and comes back through `state` as a new snapshot. Any server
+//! takes writes from the API. One holds the leader's lease, and for that term it alone plans and
+//! has the nodes' links.
+//!
 //! An inner crate of kafila, not a public API.
+
+mod archive;
+mod certificates;
+mod codec;
+mod feed;
+mod jobs;
+mod leadership;
+mod links;
+mod liveness;
+mod nodes;
+mod planning;
+mod reports;
+mod roster;
+mod session;
+mod state;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+pub use jobs::{Receipt, Submission};
+use kafila_model::{NodeId, Revision, Snapshot};
+use kafila_store::{Store, StoreError};
+use kafila_trust::{SealingKey, TrustError};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::{leadership::Term, state::State};
+
+#[derive(Clone)]
+pub struct ServerConfig {
+    pub info: ServerInfo,
+    /// How long past its next heartbeat a node may stay silent before it is down.
+    pub heartbeat_grace: Duration,
+    /// Of the mesh's certificates.
+    pub certificate_lifetime: Duration,
+    pub sealing: SealingKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerInfo {
+    pub name: String,
+    pub region: String,
+    pub datacenter: String,
+    pub rpc: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// The only kind that trying again may cure.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<StoreError> for ServerError {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<TrustError> for ServerError {
+    fn from(error: TrustError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// A handle on a running server, which stops when the last one is dropped.
+#[derive(Clone)]
+pub struct Server(Arc<Inner>);
+
+struct Inner {
+    config: ServerConfig,
+    state: State,
+    /// `None` while this server does not lead.
+    term: watch::Sender<Option<Arc<Term>>>,
+    _loops: JoinSet<()>,
+}
+
+impl Server {
+    pub async fn start(config: ServerConfig, store: Arc<dyn Store>) -> Result<Self, ServerError> {
+        let mut loops = JoinSet::new();
+        let (state, follower) = State::load(store).await?;
+        loops.spawn(follower);
+        certificates::found_cluster(&config, &state).await?;
+
+        let term = watch::Sender::new(None);
+        loops.spawn(leadership::stay_listed(config.info.clone(), state.clone()));
+        loops.spawn(leadership::campaign(config.clone(), state.clone(), term.clone()));
+        Ok(Self(Arc::new(Inner { config, state, term, _loops: loops })))
+    }
+
+    pub fn info(&self) -> &ServerInfo {
+        &self.0.config.info
+    }
+
+    pub fn leader(&self) -> Option<ServerInfo> {
+        let listed = self.0.state.view().roster.leader.clone().map(|(leader, _)| leader);
+        // Cut off from the store, a server cannot see its own lease expire.
+        listed.filter(|leader| leader != self.info() || self.term().is_some())
+    }
+
+    pub fn members(&self) -> Vec<ServerInfo> {
+        self.0.state.view().roster.members.values().cloned().collect()
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.0.state.snapshot()
+    }
+
+    /// The first snapshot with a greater revision.
+    pub async fn snapshot_after(&self, revision: Revision) -> Arc<Snapshot> {
+        self.0.state.wait_for(|snapshot| snapshot.revision > revision).await
+    }
+
+    pub async fn until_ready(&self, node: NodeId) {
+        self.0.state.wait_for(|snapshot| snapshot.node(node).is_some_and(|n| n.is_ready())).await;
+    }
+
+    fn term(&self) -> Option<Arc<Term>> {
+        self.0.term.borrow().clone()
+    }
+}

@@ -115,7 +115,7 @@ impl Snapshot {
         let incarnation = self.job(job)?.incarnation;
         self.deployments_of(job)
             .filter(|deployment| deployment.incarnation == incarnation)
-            .max_by_key(|deployment| (deployment.version, deployment.created))
+            .max_by_key(|deployment| (deployment.version, deployment.created_at))
     }
 
     pub fn allocations(&self) -> impl Iterator<Item = &Stored<Allocation>> {

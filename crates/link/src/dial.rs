@@ -1,0 +1,124 @@
+//! The calling side: a node that looks for the leader, and a follower that passes on a query.
+
+use std::{net::SocketAddr, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use kafila_model::NodeId;
+use kafila_trust::{Authority, JoinSecret, NodeKey, Side, tls};
+use rustls::ClientConfig;
+use tokio::{
+    net::ToSocketAddrs,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    Answer, Connection, Leader, LinkError, Query, QueryError,
+    connection::{HANDSHAKE, Purpose},
+    handshake::{Forwarded, Greeting, JoinReply, JoinRequest},
+};
+
+/// The head start that each server gets over the next, so that a silent one costs little.
+const STAGGER: Duration = Duration::from_millis(250);
+
+/// How a node finds its way into a cluster. It joins afresh for every link, so changing the secret
+/// on the servers shuts out whoever has only the old one.
+pub struct Dialler {
+    configured: Vec<String>,
+    learned: Vec<SocketAddr>,
+    secret: JoinSecret,
+    key: NodeKey,
+}
+
+impl Dialler {
+    /// `servers` are `host:port`.
+    pub fn new(servers: Vec<String>, secret: JoinSecret, key: NodeKey) -> Self {
+        Self { configured: servers, learned: Vec::new(), secret, key }
+    }
+
+    /// A link to the leader, through whichever server first shows the way; or what each one said.
+    pub async fn dial(&mut self) -> Result<Connection, Vec<(String, LinkError)>> {
+        let learned = self.learned.iter().map(SocketAddr::to_string);
+        let mut servers = self.configured.clone();
+        servers.extend(learned.filter(|server| !self.configured.contains(server)));
+        fastrand::shuffle(&mut servers);
+
+        let this = &*self;
+        let attempt = async |(turn, server): (u32, String)| {
+            sleep(STAGGER * turn).await;
+            this.through(&server).await.map_err(|error| (server, error))
+        };
+        let mut attempts: FuturesUnordered<_> = (0..).zip(servers).map(attempt).collect();
+        let mut failures = Vec::new();
+        while let Some(outcome) = attempts.next().await {
+            match outcome {
+                Ok((connection, others)) => {
+                    drop(attempts);
+                    self.learned = others;
+                    return Ok(connection);
+                }
+                Err(failure) => failures.push(failure),
+            }
+        }
+        failures.sort_by(|(one, _), (other, _)| one.cmp(other));
+        Err(failures)
+    }
+
+    async fn through(&self, server: &str) -> Result<(Connection, Vec<SocketAddr>), LinkError> {
+        let (config, servers) = timeout(HANDSHAKE, self.join(server)).await??;
+        let connection = match servers.leader {
+            Leader::Here => link(server, config).await?,
+            Leader::At(leader) => link(leader, config).await?,
+            Leader::Unknown => return Err(LinkError::NoLeader),
+        };
+        Ok((connection, servers.others))
+    }
+
+    async fn join(&self, server: &str) -> Result<(ClientConfig, crate::Servers), LinkError> {
+        let mut connection = Connection::open(server, tls::joining()?, Purpose::Join).await?;
+        let session = connection.session()?;
+        let proof = self.secret.prove(Side::Node, &session);
+        connection.send(&JoinRequest { proof, signing_request: self.key.request.clone() }).await?;
+        match connection.receive().await? {
+            JoinReply::Joined { proof, root, certificate, servers }
+                if self.secret.accepts(Side::Server, &session, &proof) =>
+            {
+                Ok((tls::node(&root, &certificate, &self.key)?, servers))
+            }
+            JoinReply::Joined { .. } | JoinReply::WrongSecret => Err(LinkError::WrongSecret),
+            JoinReply::NoSecret => Err(LinkError::NoSecret),
+        }
+    }
+}
+
+/// A link for the node in a follower's own process, which that server can vouch for itself.
+pub async fn dial_leader(
+    leader: SocketAddr,
+    authority: &Authority,
+    key: &NodeKey,
+) -> Result<Connection, LinkError> {
+    let certificate = authority.certify_node(&key.request)?;
+    link(leader, tls::node(&authority.cluster().root, &certificate, key)?).await
+}
+
+async fn link(leader: impl ToSocketAddrs, config: ClientConfig) -> Result<Connection, LinkError> {
+    let greeted = async {
+        let mut connection = Connection::open(leader, config, Purpose::Link).await?;
+        match connection.receive().await? {
+            Greeting::Leading => Ok(connection),
+            Greeting::NotLeading => Err(LinkError::NoLeader),
+        }
+    };
+    timeout(HANDSHAKE, greeted).await?
+}
+
+pub async fn forward(
+    leader: SocketAddr,
+    authority: &Authority,
+    node: NodeId,
+    query: Query,
+) -> Result<Result<Answer, QueryError>, LinkError> {
+    let opening = Connection::open(leader, tls::peer(authority)?, Purpose::Forward);
+    let mut connection = timeout(HANDSHAKE, opening).await??;
+    connection.send(&Forwarded { node, query }).await?;
+    connection.receive().await
+}

@@ -1,0 +1,132 @@
+//! Works out what each node should have, and wakes only the sessions whose share has changed.
+
+use std::{collections::BTreeMap, collections::BTreeSet, sync::Arc};
+
+use imbl::OrdMap;
+use kafila_link::{Delta, Order};
+use kafila_model::{AllocId, Allocation, NodeId, RecordKey, ServiceName, Snapshot, StopReason};
+use kafila_routes::{Destination, destination, services_affected};
+use tokio::sync::watch;
+
+use crate::{session::Sessions, state::State};
+
+/// A snapshot with the routes compiled from it.
+#[derive(Clone, Default)]
+struct Compiled {
+    snapshot: Arc<Snapshot>,
+    /// Only the services that something calls.
+    destinations: OrdMap<ServiceName, Arc<Destination>>,
+}
+
+pub struct Feed(watch::Receiver<Compiled>);
+
+impl Feed {
+    /// The returned future keeps the feed current for as long as it runs.
+    pub fn new(state: State, sessions: Sessions) -> (Self, impl Future<Output = ()>) {
+        let mut compiled = Compiled::default();
+        compiled.advance(state.snapshot());
+        let (publisher, feed) = watch::channel(compiled.clone());
+        let feeder = async move {
+            loop {
+                let seen = compiled.snapshot.revision;
+                let nodes = compiled.advance(state.wait_for(|latest| latest.revision > seen).await);
+                publisher.send_replace(compiled.clone());
+                nodes.into_iter().for_each(|node| sessions.wake(node));
+            }
+        };
+        (Self(feed), feeder)
+    }
+
+    pub fn share_of(&self, node: NodeId) -> Share {
+        let Compiled { snapshot, destinations } = self.0.borrow().clone();
+        let mut share = Share::default();
+        for allocation in snapshot.allocations_on(node) {
+            share.orders.extend(order(&snapshot, &allocation.value).map(|it| (allocation.id, it)));
+            // A task may call its upstreams until it has exited.
+            if !snapshot.phase(allocation.id).has_ended() {
+                let routes =
+                    called_by(allocation).filter_map(|name| destinations.get_key_value(name));
+                share.services.extend(routes.map(|(name, route)| (name.clone(), route.clone())));
+            }
+        }
+        share
+    }
+}
+
+impl Compiled {
+    /// Returns the nodes whose share may have changed.
+    fn advance(&mut self, latest: Arc<Snapshot>) -> BTreeSet<NodeId> {
+        let earlier = std::mem::replace(&mut self.snapshot, latest.clone());
+        let (mut nodes, mut services) = (BTreeSet::new(), BTreeSet::new());
+        for key in latest.changed_since(&earlier) {
+            services.extend(services_affected(&earlier, &latest, &key));
+            let (RecordKey::Allocation(id) | RecordKey::Report(id)) = key else { continue };
+            if matches!(key, RecordKey::Allocation(_)) || latest.has_ended(id) {
+                nodes.extend(latest.waiting_for(id).map(|waiter| waiter.node));
+                for allocation in [earlier.allocation(id), latest.allocation(id)].iter().flatten() {
+                    nodes.insert(allocation.node);
+                    services.extend(called_by(allocation).cloned());
+                }
+            }
+        }
+        for name in services {
+            let mut callers = latest.callers_of(&name).peekable();
+            if callers.peek().is_none() {
+                self.destinations.remove(&name);
+                continue;
+            }
+            let compiled = destination(&latest, &name);
+            if self.destinations.get(&name).is_none_or(|known| **known != compiled) {
+                nodes.extend(callers.map(|caller| caller.node));
+                self.destinations.insert(name, Arc::new(compiled));
+            }
+        }
+        nodes
+    }
+}
+
+fn called_by(allocation: &Allocation) -> impl Iterator<Item = &ServiceName> {
+    allocation.services.iter().flat_map(|service| service.destinations())
+}
+
+/// `None` while the allocation waits for others to end.
+fn order(snapshot: &Snapshot, allocation: &Arc<Allocation>) -> Option<Order> {
+    if allocation.stop.is_some() || snapshot.has_ended(allocation.id) {
+        let hurried = allocation.stop == Some(StopReason::JobStopped { hurried: true });
+        return Some(Order::Stop { hurried });
+    }
+    let started = snapshot.report(allocation.id).is_some();
+    if !started && !allocation.after.iter().all(|other| snapshot.has_ended(*other)) {
+        return None;
+    }
+    // Its job was purged an instant ago, and the planner is about to say the same.
+    Some(snapshot.assignment(allocation).map_or(Order::Stop { hurried: false }, Order::Run))
+}
+
+/// All that one node should have.
+#[derive(Default)]
+pub struct Share {
+    orders: BTreeMap<AllocId, Order>,
+    services: BTreeMap<ServiceName, Arc<Destination>>,
+}
+
+impl Share {
+    pub fn since(&self, sent: &Self) -> Delta {
+        Delta {
+            orders: difference(&sent.orders, &self.orders),
+            services: difference(&sent.services, &self.services),
+        }
+    }
+}
+
+fn difference<K: Ord + Clone, V: PartialEq + Clone>(
+    old: &BTreeMap<K, V>,
+    new: &BTreeMap<K, V>,
+) -> BTreeMap<K, Option<V>> {
+    let changed = new.iter().filter(|(key, value)| old.get(key) != Some(value));
+    let removed = old.keys().filter(|key| !new.contains_key(key));
+    changed
+        .map(|(key, value)| (key.clone(), Some(value.clone())))
+        .chain(removed.map(|key| (key.clone(), None)))
+        .collect()
+}

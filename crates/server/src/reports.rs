@@ -1,0 +1,102 @@
+//! Stores what one node says about itself and its allocations.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use kafila_model::{
+    AllocId, AllocStatus, Change, Node, NodeId, NodeInfo, RecordKey, Report, Snapshot, Timestamp,
+};
+use tokio::sync::Notify;
+
+use crate::{
+    ServerError,
+    state::{RETRY, State},
+};
+
+/// Takes statuses as fast as the node sends them, and keeps only the latest of each allocation
+/// while the store is busy or away.
+pub struct Reports<'a> {
+    state: &'a State,
+    info: NodeInfo,
+    unsaved: Mutex<BTreeMap<AllocId, AllocStatus>>,
+    work: Notify,
+}
+
+impl<'a> Reports<'a> {
+    pub fn new(state: &'a State, info: NodeInfo) -> Self {
+        Self { state, info, unsaved: Mutex::default(), work: Notify::new() }
+    }
+
+    /// With no statuses, this still brings back a node that was marked down.
+    pub fn add(&self, statuses: BTreeMap<AllocId, AllocStatus>) {
+        self.unsaved().extend(statuses);
+        self.work.notify_one();
+    }
+
+    pub async fn keep_saving(&self) {
+        loop {
+            if let Err(error) = self.save().await {
+                tracing::error!("cannot store the report of node {}: {error}", self.info.name);
+                tokio::time::sleep(RETRY).await;
+            } else if self.unsaved().is_empty() {
+                self.work.notified().await;
+            }
+        }
+    }
+
+    async fn save(&self) -> Result<(), ServerError> {
+        // Each status expects two records, and the node's own takes one more.
+        let room = (self.state.transaction_limit() - 1) / 2;
+        let batch: Vec<_> = {
+            let mut unsaved = self.unsaved();
+            std::iter::from_fn(|| unsaved.pop_first()).take(room).collect()
+        };
+        let allocations: Vec<_> = batch.iter().map(|(id, _)| RecordKey::Allocation(*id)).collect();
+        let decide = |snapshot: &Snapshot| {
+            let (node, now) = (self.info.id, Timestamp::now());
+            let reports =
+                batch.iter().filter_map(|(id, status)| report(snapshot, node, *id, status, now));
+            Ok(reports.chain(presence(snapshot, &self.info)).collect())
+        };
+        let saved = self.state.update_reading(&allocations, decide).await;
+        if saved.is_err() {
+            let mut unsaved = self.unsaved();
+            for (id, status) in batch {
+                unsaved.entry(id).or_insert(status);
+            }
+        }
+        saved.map(drop)
+    }
+
+    fn unsaved(&self) -> MutexGuard<'_, BTreeMap<AllocId, AllocStatus>> {
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Records the node as ready and as it describes itself, unless that is known.
+fn presence(snapshot: &Snapshot, info: &NodeInfo) -> Option<Change> {
+    let node = match snapshot.node(info.id) {
+        Some(node) if node.is_ready() && node.info == *info => return None,
+        Some(node) => Node { info: info.clone(), down_since: None, ..Node::clone(node) },
+        None => Node::new(info.clone()),
+    };
+    Some(node.into())
+}
+
+/// A node speaks for its own allocations only, and an allocation that has ended stays ended.
+fn report(
+    snapshot: &Snapshot,
+    node: NodeId,
+    id: AllocId,
+    status: &AllocStatus,
+    now: Timestamp,
+) -> Option<Change> {
+    let allocation = snapshot.allocation(id).filter(|allocation| allocation.node == node)?;
+    let previous = snapshot.report(id).map(|report| &*report.value);
+    if previous.is_some_and(|report| report.status == *status || report.status.phase.has_ended()) {
+        return None;
+    }
+    Some(Report::new(allocation, status.clone(), previous, now).into())
+}

@@ -1,0 +1,175 @@
+//! The snapshot, kept up to date from the store, and the way to change it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::BoxStream};
+use kafila_model::{Change, RecordKey, Revision, Snapshot};
+use kafila_store::{Commit, Store, StoreError};
+use tokio::sync::watch;
+
+use crate::{
+    ServerError, codec,
+    roster::{LEADER, RESTORING, Roster},
+};
+
+/// The pause before a loop tries the store again after a failure.
+pub const RETRY: Duration = Duration::from_millis(500);
+/// How long a write may take to come back, which allows for a new watch on another etcd member.
+const ECHO: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct State {
+    pub store: Arc<dyn Store>,
+    latest: watch::Sender<View>,
+    /// The leader's lease, without which a write made through this handle fails.
+    fence: Option<Revision>,
+}
+
+/// All that the store holds at one revision.
+#[derive(Clone, Default)]
+pub struct View {
+    pub snapshot: Arc<Snapshot>,
+    pub roster: Arc<Roster>,
+}
+
+type Commits = BoxStream<'static, Arc<Commit>>;
+
+impl State {
+    /// Reads the store. The returned future keeps the snapshot current for as long as it runs.
+    pub async fn load(
+        store: Arc<dyn Store>,
+    ) -> Result<(Self, impl Future<Output = ()>), ServerError> {
+        let state = Self { store, latest: watch::Sender::default(), fence: None };
+        let commits = state.reload().await?;
+        Ok((state.clone(), state.follow(commits)))
+    }
+
+    pub fn fenced(&self, lease: Revision) -> Self {
+        Self { fence: Some(lease), ..self.clone() }
+    }
+
+    async fn reload(&self) -> Result<Commits, ServerError> {
+        let (contents, commits) = self.store.follow().await?;
+        self.publish(View::default(), &contents)?;
+        Ok(commits)
+    }
+
+    fn publish(&self, mut view: View, commit: &Commit) -> Result<(), ServerError> {
+        codec::apply(Arc::make_mut(&mut view.snapshot), commit)?;
+        Arc::make_mut(&mut view.roster).apply(commit);
+        self.latest.send_replace(view);
+        Ok(())
+    }
+
+    async fn follow(self, mut commits: Commits) {
+        let mut failing = false;
+        loop {
+            let followed = match commits.next().await {
+                Some(commit) => self.publish(self.view(), &commit),
+                None => self.reload().await.map(|fresh| commits = fresh),
+            };
+            match (&followed, failing) {
+                (Err(error), false) => tracing::error!("cannot follow the store: {error}"),
+                (Ok(()), true) => tracing::info!("the store is back"),
+                _ => {}
+            }
+            failing = followed.is_err();
+            if failing {
+                commits = futures_util::stream::empty().boxed();
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    pub fn view(&self) -> View {
+        self.latest.borrow().clone()
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.latest.borrow().snapshot.clone()
+    }
+
+    pub async fn wait_for(&self, wanted: impl Fn(&Snapshot) -> bool) -> Arc<Snapshot> {
+        self.wait_for_view(|view| wanted(&view.snapshot)).await.snapshot
+    }
+
+    pub async fn wait_for_view(&self, wanted: impl Fn(&View) -> bool) -> View {
+        let mut latest = self.latest.subscribe();
+        loop {
+            let view = latest.borrow_and_update().clone();
+            if wanted(&view) {
+                return view;
+            }
+            // Cannot fail: this holds the sender.
+            latest.changed().await.ok();
+        }
+    }
+
+    /// Waits for a revision that the store is known to have.
+    pub async fn catch_up(&self, revision: Revision) -> Result<Arc<Snapshot>, ServerError> {
+        let seen = self.wait_for(|snapshot| snapshot.revision >= revision);
+        let behind = |_| ServerError::Unavailable("this server has lost sight of the store".into());
+        tokio::time::timeout(ECHO, seen).await.map_err(behind)
+    }
+
+    /// How many records a commit may touch, beside the two keys that guard every commit.
+    pub fn transaction_limit(&self) -> usize {
+        self.store.transaction_limit() - 2
+    }
+
+    pub fn ensure_whole(&self) -> Result<(), ServerError> {
+        let restoring = "a snapshot is being restored; if that was interrupted, restore it again";
+        match self.view().roster.restoring {
+            true => Err(ServerError::Unavailable(restoring.into())),
+            false => Ok(()),
+        }
+    }
+
+    /// Commits changes that were decided from `basis`, and returns a snapshot that has them.
+    /// `None` means that a record written or read has changed since; a later snapshot is then
+    /// there to decide from again.
+    pub async fn commit(
+        &self,
+        basis: &Snapshot,
+        reads: &[RecordKey],
+        changes: &[Change],
+    ) -> Result<Option<Arc<Snapshot>>, ServerError> {
+        self.ensure_whole()?;
+        let mut transaction = codec::encode(basis, reads, changes)?;
+        transaction.expect.insert(RESTORING.into(), None);
+        transaction.expect.extend(self.fence.map(|lease| (LEADER.into(), Some(lease))));
+        match self.store.commit(transaction).await {
+            Ok(revision) => self.catch_up(revision).await.map(Some),
+            Err(StoreError::Conflict) => {
+                self.catch_up(Revision(basis.revision.0 + 1)).await.map(|_| None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Decides and commits, again if another write comes between.
+    pub async fn update(
+        &self,
+        decide: impl Fn(&Snapshot) -> Result<Vec<Change>, ServerError>,
+    ) -> Result<Arc<Snapshot>, ServerError> {
+        self.update_reading(&[], decide).await
+    }
+
+    /// As [`Self::update`], for a decision that also rests on records it does not write.
+    pub async fn update_reading(
+        &self,
+        reads: &[RecordKey],
+        decide: impl Fn(&Snapshot) -> Result<Vec<Change>, ServerError>,
+    ) -> Result<Arc<Snapshot>, ServerError> {
+        loop {
+            let basis = self.snapshot();
+            let changes = decide(&basis)?;
+            if changes.is_empty() {
+                return Ok(basis);
+            }
+            if let Some(snapshot) = self.commit(&basis, reads, &changes).await? {
+                return Ok(snapshot);
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use aws_lc_rs::{
+    aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
+    hmac, rand,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kafila_model::Sealed;
+
+use crate::{TrustError, secret_text};
+
+/// The key that only servers have. Without it, neither the store nor a snapshot gives up a secret.
+#[derive(Clone)]
+pub struct SealingKey(hmac::Tag);
+
+impl SealingKey {
+    /// The text of a new key file.
+    pub fn generate() -> Result<String, TrustError> {
+        let mut bytes = [0; 32];
+        rand::fill(&mut bytes)?;
+        Ok(BASE64_STANDARD.encode(bytes) + "\n")
+    }
+
+    pub fn new(file: &str) -> Result<Self, TrustError> {
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, secret_text(file)?);
+        Ok(Self(hmac::sign(&secret, b"kafila sealing key 1")))
+    }
+
+    pub(crate) fn seal(&self, secret: &str) -> Result<Sealed, TrustError> {
+        let mut bytes = secret.as_bytes().to_vec();
+        let nonce = self.cipher()?.seal_in_place_append_tag(Aad::empty(), &mut bytes)?;
+        Ok(Sealed(BASE64_STANDARD.encode([nonce.as_ref().as_slice(), &bytes].concat())))
+    }
+
+    pub(crate) fn unseal(&self, sealed: &Sealed) -> Result<String, TrustError> {
+        let cipher = self.cipher()?;
+        let open = || {
+            let mut bytes = BASE64_STANDARD.decode(&sealed.0).ok()?;
+            let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+            let secret = cipher.open_in_place(Nonce::from(&*nonce), Aad::empty(), rest).ok()?;
+            String::from_utf8(secret.to_vec()).ok()
+        };
+        open().ok_or(TrustError::WrongKey)
+    }
+
+    fn cipher(&self) -> Result<RandomizedNonceKey, TrustError> {
+        Ok(RandomizedNonceKey::new(&AES_256_GCM, self.0.as_ref())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_key_file_unseals() {
+        let key = || SealingKey::new(&SealingKey::generate().unwrap()).unwrap();
+        let (ours, theirs) = (key(), key());
+        let sealed = ours.seal("the secret").unwrap();
+        assert_eq!(ours.unseal(&sealed).unwrap(), "the secret");
+        assert!(matches!(theirs.unseal(&sealed), Err(TrustError::WrongKey)));
+        assert!(matches!(ours.unseal(&Sealed("AAAA".into())), Err(TrustError::WrongKey)));
+    }
+}
