@@ -3,11 +3,13 @@
 //! An inner crate of kafila, not a public API.
 
 mod embedded;
+mod etcd;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 pub use embedded::EmbeddedStore;
+pub use etcd::{EtcdConfig, EtcdStore};
 use futures_util::{future::BoxFuture, stream::BoxStream};
 use kafila_model::Revision;
 
