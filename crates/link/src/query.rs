@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// How long a node waits for more output before it answers a following reader with none.
 pub const LOG_WAIT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct QueryId(pub u64);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,0 +1,174 @@
+//! `kafila agent`: a server with both APIs, a node, or the two in one process.
+
+mod args;
+mod secrets;
+mod settings;
+mod signals;
+mod uplink;
+
+use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+pub use args::AgentArgs;
+use kafila_link::Dialler;
+use kafila_node::Node;
+use kafila_server::{Server, ServerError};
+use kafila_store::{EmbeddedStore, EtcdStore, Store};
+pub use settings::Settings;
+use settings::{Role, ServerSettings, StoreSettings};
+pub use signals::StopSignals;
+use tokio::{net::TcpListener, task::JoinSet};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+/// How long the APIs wait for the agent's own node, so that a first job finds it there.
+const OWN_NODE_WAIT: Duration = Duration::from_secs(3);
+const STORE_RETRY: Duration = Duration::from_secs(2);
+
+pub async fn run(args: AgentArgs) -> Result<ExitCode> {
+    let settings = Settings::from_args(args)?;
+    log_to_stderr(settings.log_level);
+    let mut signals = StopSignals::listen(settings.scratch.is_some())?;
+    let agent = tokio::select! {
+        started = Agent::start(settings) => started?,
+        () = signals.next() => return Ok(ExitCode::SUCCESS),
+    };
+    signals.next().await;
+    agent.stop().await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub struct Agent {
+    /// Where the APIs listen, if the agent is a server.
+    pub nomad: SocketAddr,
+    pub consul: SocketAddr,
+    node: Option<Node>,
+    serving: JoinSet<()>,
+    /// The data directory of an agent that leaves nothing behind.
+    scratch: Option<tempfile::TempDir>,
+}
+
+impl Agent {
+    /// A server's APIs answer when this returns.
+    pub async fn start(settings: Settings) -> Result<Self> {
+        let Settings { nomad_api: nomad, consul_api: consul, scratch, role, .. } = settings;
+        let mut agent = Self { nomad, consul, node: None, serving: JoinSet::new(), scratch };
+        match role {
+            Role::Server(server, node) => agent.start_server(*server, node).await?,
+            Role::Node { node: settings, servers, secret } => {
+                let node = agent.node.insert(Node::start(settings.config).await?).clone();
+                let dialler = Dialler::new(servers, *secret, settings.key);
+                agent.serving.spawn(uplink::over_the_network(node, dialler));
+            }
+        }
+        Ok(agent)
+    }
+
+    async fn start_server(
+        &mut self,
+        settings: ServerSettings,
+        node: Option<settings::NodeSettings>,
+    ) -> Result<()> {
+        // First, so that a second agent fails before it has touched anything.
+        let nomad = listen(self.nomad, "the Nomad API (ports.http)").await?;
+        let consul = listen(self.consul, "the Consul API (ports.consul)").await?;
+        let rpc = match settings.listen {
+            Some(address) => Some(listen(address, "nodes and servers (ports.rpc)").await?),
+            None => None,
+        };
+        (self.nomad, self.consul) = (nomad.local_addr()?, consul.local_addr()?);
+        let store = open_store(&settings.store)?;
+
+        // Before the server, which may have to wait for its store: checks and restarts need neither.
+        let own_node = match node {
+            Some(node) => {
+                Some((self.node.insert(Node::start(node.config).await?).clone(), node.key))
+            }
+            None => None,
+        };
+        let server = start_when_store_answers(&settings, store).await?;
+        if let Some(listener) = rpc {
+            self.serving.spawn(server.clone().listen(listener, settings.secret));
+        }
+        let local = own_node.as_ref().map(|(_, key)| key.id);
+        if let Some((node, key)) = own_node {
+            let ready = server.until_ready(key.id);
+            self.serving.spawn(uplink::through_own_server(node, server.clone(), key));
+            tokio::time::timeout(OWN_NODE_WAIT, ready).await.ok();
+        }
+        self.serving.spawn(serve(nomad, kafila_api::nomad_router(server.clone(), local)));
+        self.serving.spawn(serve(consul, kafila_api::consul_router(server, local)));
+        tracing::info!("Nomad API on http://{}, Consul API on http://{}", self.nomad, self.consul);
+        Ok(())
+    }
+
+    /// Tasks and traffic carry on without the agent, unless its data directory is a scratch one.
+    pub async fn stop(mut self) -> Result<()> {
+        self.serving.shutdown().await;
+        let Some(scratch) = self.scratch else {
+            tracing::info!("the agent is stopping; tasks and traffic carry on");
+            return Ok(());
+        };
+        if let Some(node) = self.node {
+            node.teardown().await;
+        }
+        let path = scratch.path().to_owned();
+        scratch.close().with_context(|| format!("cannot remove {}", path.display()))
+    }
+}
+
+fn open_store(settings: &StoreSettings) -> Result<Arc<dyn Store>> {
+    Ok(match settings {
+        StoreSettings::Embedded(path) => Arc::new(
+            EmbeddedStore::open(path).with_context(|| format!("cannot open {}", path.display()))?,
+        ),
+        StoreSettings::Etcd(config) => {
+            Arc::new(EtcdStore::connect(config.clone()).context("bad `store` block")?)
+        }
+    })
+}
+
+/// At boot, etcd may well come up after its clients.
+async fn start_when_store_answers(
+    settings: &ServerSettings,
+    store: Arc<dyn Store>,
+) -> Result<Server> {
+    let mut said = None;
+    loop {
+        match (Server::start(settings.config.clone(), store.clone()).await, &settings.store) {
+            (Err(ServerError::Unavailable(why)), StoreSettings::Etcd(_)) => {
+                if said.as_ref() != Some(&why) {
+                    tracing::warn!("waiting for etcd: {}", said.insert(why));
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            (started, _) => {
+                let key_file = settings.key_file.display();
+                return started
+                    .with_context(|| format!("cannot start the server (key file {key_file})"));
+            }
+        }
+    }
+}
+
+async fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
+    let failed = || format!("cannot listen on {address} for {purpose}");
+    TcpListener::bind(address).await.with_context(failed)
+}
+
+async fn serve(listener: TcpListener, router: axum::Router) {
+    use axum::serve::ListenerExt;
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    if let Err(error) = axum::serve(listener, router).await {
+        tracing::error!("an API stopped: {error}");
+    }
+}
+
+pub fn log_to_stderr(level: LevelFilter) {
+    let ours = Targets::new().with_target("kafila", level).with_default(LevelFilter::ERROR);
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    tracing_subscriber::registry().with(format).with(ours).init();
+}

@@ -1,0 +1,287 @@
+//! What an agent is to be, with the defaults filled in. They are Nomad's, where it has one.
+
+use std::{
+    fs::Permissions,
+    net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use kafila_jobspec::AgentFile;
+use kafila_model::Resources;
+use kafila_node::{MeshAddress, NodeConfig};
+use kafila_server::{ServerConfig, ServerInfo};
+use kafila_store::EtcdConfig;
+use kafila_trust::{JoinSecret, NodeKey, SealingKey};
+use tempfile::TempDir;
+use tracing::level_filters::LevelFilter;
+
+use super::{
+    AgentArgs,
+    secrets::{self, JOIN_VARIABLE, make_directory},
+};
+
+pub const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const EVERY_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+const RPC_PORT: u16 = 4647;
+/// Nomad gossips on this port, so firewalls tend to have it open already.
+const MESH_PORT: u16 = 4648;
+/// A certificate is renewed after a third of its life, and that must leave time to ask again.
+const SHORTEST_CERTIFICATE: Duration = Duration::from_secs(5);
+
+pub struct Settings {
+    /// The data directory, when that is to be removed on exit.
+    pub scratch: Option<TempDir>,
+    pub log_level: LevelFilter,
+    pub nomad_api: SocketAddr,
+    pub consul_api: SocketAddr,
+    pub role: Role,
+}
+
+pub enum Role {
+    Server(Box<ServerSettings>, Option<NodeSettings>),
+    Node { node: NodeSettings, servers: Vec<String>, secret: Box<JoinSecret> },
+}
+
+pub struct ServerSettings {
+    pub config: ServerConfig,
+    pub store: StoreSettings,
+    pub key_file: PathBuf,
+    /// Where to take nodes and other servers. A server that is alone has no such port.
+    pub listen: Option<SocketAddr>,
+    pub secret: Option<JoinSecret>,
+}
+
+pub enum StoreSettings {
+    Embedded(PathBuf),
+    Etcd(EtcdConfig),
+}
+
+pub struct NodeSettings {
+    pub config: NodeConfig,
+    pub key: NodeKey,
+}
+
+/// The link's port, on an agent that is part of a cluster.
+#[derive(Clone, Copy)]
+struct Rpc {
+    bind: SocketAddr,
+    advertise: SocketAddr,
+}
+
+impl Settings {
+    /// One machine that leaves nothing behind, whatever the environment says of a cluster.
+    pub fn dev() -> Result<Self> {
+        Self::new(AgentArgs::dev().merge()?, Some(scratch_dir()?), None)
+    }
+
+    pub fn from_args(args: AgentArgs) -> Result<Self> {
+        let dev = args.dev;
+        let file = args.merge()?;
+        let scratch = (dev && file.data_dir.is_none()).then(scratch_dir).transpose()?;
+        let secret = secrets::join_secret(file.join_token_file.as_deref())?;
+        Self::new(file, scratch, secret)
+    }
+
+    fn new(file: AgentFile, scratch: Option<TempDir>, secret: Option<JoinSecret>) -> Result<Self> {
+        let api = file.addresses.http.unwrap_or(LOOPBACK);
+        ensure!(
+            api.is_loopback(),
+            "addresses.http is {api}, but the APIs have no access control and listen on loopback only"
+        );
+        let level = file.log_level.as_deref().unwrap_or("info");
+        let log_level = level.parse().with_context(|| format!("bad log level {level:?}"))?;
+        Ok(Self {
+            log_level,
+            nomad_api: SocketAddr::new(api, file.ports.http.unwrap_or(4646)),
+            consul_api: SocketAddr::new(api, file.ports.consul.unwrap_or(8500)),
+            role: role(&file, scratch.as_ref().map(TempDir::path), secret)?,
+            scratch,
+        })
+    }
+}
+
+fn role(file: &AgentFile, scratch: Option<&Path>, secret: Option<JoinSecret>) -> Result<Role> {
+    let clustered = secret.is_some() || !file.store.etcd.is_empty();
+    let rpc = clustered.then(|| rpc(file)).transpose()?;
+    let data_dir = || {
+        let path = scratch.or(file.data_dir.as_deref()).context("the agent needs a `data_dir`")?;
+        // Tasks that run as another user must be able to pass through to their own directories.
+        make_directory(path, 0o711)?;
+        anyhow::Ok(std::path::absolute(path)?)
+    };
+    let node = || node(file, &data_dir()?, rpc, scratch.is_some());
+    if file.server.enabled {
+        let server = server(file, &data_dir()?, rpc, secret)?;
+        return Ok(Role::Server(Box::new(server), file.client.enabled.then(node).transpose()?));
+    }
+    ensure!(file.client.enabled, "an agent needs `enabled = true` in `server`, `client` or both");
+    ensure!(file.store.etcd.is_empty(), "`store` is for servers; a node needs only `servers`");
+    ensure!(!file.client.servers.is_empty(), "a node needs `client {{ servers = [...] }}`");
+    let Some(secret) = secret else {
+        bail!("a node needs the cluster's join secret, in {JOIN_VARIABLE} or `join_token_file`")
+    };
+    let servers = file.client.servers.iter().map(|server| with_port(server, RPC_PORT)).collect();
+    Ok(Role::Node { node: node()?, servers, secret: Box::new(secret) })
+}
+
+fn scratch_dir() -> Result<TempDir> {
+    let passable = Permissions::from_mode(0o711);
+    let made = tempfile::Builder::new().prefix("kafila-").permissions(passable).tempdir();
+    made.context("cannot create a temporary data directory")
+}
+
+fn datacenter(file: &AgentFile) -> String {
+    file.datacenter.clone().unwrap_or_else(|| "dc1".into())
+}
+
+fn rpc(file: &AgentFile) -> Result<Rpc> {
+    let ip = file.addresses.rpc.or(file.bind_addr).unwrap_or(EVERY_ADDRESS);
+    let bind = SocketAddr::new(ip, file.ports.rpc.unwrap_or(RPC_PORT));
+    let Some(text) = &file.advertise.rpc else { return Ok(Rpc { bind, advertise: bind }) };
+    let resolved = with_port(text, bind.port()).to_socket_addrs().ok().and_then(|mut it| it.next());
+    let advertise = resolved.with_context(|| format!("advertise.rpc {text:?} is no address"))?;
+    Ok(Rpc { bind, advertise })
+}
+
+fn with_port(address: &str, port: u16) -> String {
+    match address.trim_matches(['[', ']']).parse() {
+        Ok(ip) => SocketAddr::new(ip, port).to_string(),
+        Err(_) if address.contains(':') => address.to_owned(),
+        Err(_) => format!("{address}:{port}"),
+    }
+}
+
+fn server(
+    file: &AgentFile,
+    data_dir: &Path,
+    rpc: Option<Rpc>,
+    secret: Option<JoinSecret>,
+) -> Result<ServerSettings> {
+    let directory = data_dir.join("server");
+    make_directory(&directory, 0o700)?;
+    let advertised = rpc.map_or(SocketAddr::new(LOOPBACK, RPC_PORT), |rpc| rpc.advertise);
+    let store = match etcd(file)? {
+        Some(_) if advertised.ip().is_unspecified() => {
+            bail!("servers that share etcd must reach each other: set `bind_addr` or advertise.rpc")
+        }
+        Some(etcd) => StoreSettings::Etcd(etcd),
+        None => StoreSettings::Embedded(directory.join("store.redb")),
+    };
+    let key_file = match (&file.server.key_file, &store) {
+        (Some(path), _) => path.clone(),
+        (None, StoreSettings::Embedded(_)) => {
+            let path = directory.join("secrets.key");
+            secrets::create_once(&path, SealingKey::generate)?;
+            path
+        }
+        (None, StoreSettings::Etcd(_)) => bail!(
+            "servers that share etcd need `server {{ key_file = \"...\" }}`, the same file on each; \
+             make one with `openssl rand -hex 32`"
+        ),
+    };
+    let certificate_lifetime = file.server.certificate_lifetime.unwrap_or(Duration::from_hours(72));
+    ensure!(
+        certificate_lifetime >= SHORTEST_CERTIFICATE,
+        "certificate_lifetime must be at least {SHORTEST_CERTIFICATE:?}"
+    );
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let config = ServerConfig {
+        info: ServerInfo {
+            name: file.name.clone().unwrap_or_else(host_name),
+            region: file.region.clone().unwrap_or_else(|| "global".into()),
+            datacenter: datacenter(file),
+            rpc: advertised,
+        },
+        heartbeat_grace: file.server.heartbeat_grace.unwrap_or(Duration::from_secs(10)),
+        certificate_lifetime,
+        sealing: secrets::sealing_key(&key_file)?,
+    };
+    Ok(ServerSettings { config, store, key_file, listen: rpc.map(|rpc| rpc.bind), secret })
+}
+
+fn etcd(file: &AgentFile) -> Result<Option<EtcdConfig>> {
+    let store = &file.store;
+    ensure!(
+        store.cert_file.is_some() == store.key_file.is_some(),
+        "store.cert_file and store.key_file go together"
+    );
+    ensure!(
+        store.username.is_some() == store.password_file.is_some(),
+        "store.username and store.password_file go together"
+    );
+    let password = store.password_file.as_deref().map(secrets::read).transpose()?;
+    let password = password.map(|text| text.trim_matches(['\u{feff}', '\r', '\n']).to_owned());
+    Ok((!store.etcd.is_empty()).then(|| EtcdConfig {
+        endpoints: store.etcd.clone(),
+        prefix: store.prefix.clone().unwrap_or_else(|| "kafila/".into()),
+        ca_file: store.ca_file.clone(),
+        client_certificate: store.cert_file.clone().zip(store.key_file.clone()),
+        login: store.username.clone().zip(password),
+    }))
+}
+
+fn node(
+    file: &AgentFile,
+    data_dir: &Path,
+    rpc: Option<Rpc>,
+    ephemeral: bool,
+) -> Result<NodeSettings> {
+    let client = &file.client;
+    let dynamic_ports =
+        client.min_dynamic_port.unwrap_or(20000)..=client.max_dynamic_port.unwrap_or(32000);
+    ensure!(!dynamic_ports.is_empty(), "min_dynamic_port is above max_dynamic_port");
+    let key = secrets::node_key(&data_dir.join("node.key"))?;
+    let mesh_port = file.ports.mesh.unwrap_or(MESH_PORT);
+    let config = NodeConfig {
+        id: key.id,
+        dir: data_dir.join("node"),
+        alloc_dir: data_dir.join("alloc"),
+        name: file.name.clone(),
+        datacenter: datacenter(file),
+        pool: client.node_pool.clone().unwrap_or_else(|| "default".into()),
+        class: client.node_class.clone().unwrap_or_default(),
+        meta: client.meta.clone(),
+        interface: client.network_interface.clone(),
+        cpu_mhz: client.cpu_total_compute,
+        memory_mb: client.memory_total_mb,
+        disk_mb: client.disk_total_mb,
+        reserved: Resources {
+            cpu_mhz: client.reserved.cpu.unwrap_or(0),
+            memory_mb: client.reserved.memory.unwrap_or(0),
+            disk_mb: client.reserved.disk.unwrap_or(0),
+        },
+        reserved_ports: client.reserved.reserved_ports.clone(),
+        dynamic_ports,
+        raw_exec: file.raw_exec_enabled,
+        bridge_subnet: client.bridge_network_subnet,
+        mesh: rpc.map(|rpc| MeshAddress {
+            bind: SocketAddr::new(rpc.bind.ip(), mesh_port),
+            advertise: SocketAddr::new(rpc.advertise.ip(), mesh_port),
+        }),
+        ephemeral,
+    };
+    Ok(NodeSettings { config, key })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_port;
+
+    #[test]
+    fn a_server_may_be_written_with_or_without_its_port() {
+        for (written, dialled) in [
+            ("10.0.0.1", "10.0.0.1:4647"),
+            ("10.0.0.1:80", "10.0.0.1:80"),
+            ("one.example", "one.example:4647"),
+            ("one.example:80", "one.example:80"),
+            ("fd00::1", "[fd00::1]:4647"),
+            ("[fd00::1]", "[fd00::1]:4647"),
+            ("[fd00::1]:80", "[fd00::1]:80"),
+        ] {
+            assert_eq!(with_port(written, 4647), dialled);
+        }
+    }
+}

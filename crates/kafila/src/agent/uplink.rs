@@ -1,0 +1,66 @@
+//! Keeps a node linked to the leader.
+
+use std::time::Duration;
+
+use kafila_link::{Dialler, HEARTBEAT};
+use kafila_node::Node;
+use kafila_server::Server;
+use kafila_trust::NodeKey;
+use tokio::time::Instant;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// Well within the grace that a new leader gives its nodes.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+
+pub async fn through_own_server(node: Node, server: Server, key: NodeKey) {
+    let mut attempts = Attempts::default();
+    loop {
+        let outcome = async {
+            let (link, carrier) = server.link_own_node(&key).await?;
+            tokio::join!(node.serve(link), carrier).1
+        };
+        let began = Instant::now();
+        attempts.ended(began, outcome.await.err().map(|error| error.to_string())).await;
+    }
+}
+
+pub async fn over_the_network(node: Node, mut dialler: Dialler) {
+    let mut attempts = Attempts::default();
+    loop {
+        let (began, failure) = match dialler.dial().await {
+            Ok(connection) => {
+                tracing::info!("linked to the leader");
+                let (began, (link, remote)) = (Instant::now(), kafila_link::pair());
+                let (_, carried) = tokio::join!(node.serve(link), connection.carry(remote));
+                (began, carried.err().map(|error| error.to_string()))
+            }
+            Err(failures) => {
+                let each = failures.iter().map(|(server, error)| format!("{server}: {error}"));
+                (Instant::now(), Some(each.collect::<Vec<_>>().join("; ")))
+            }
+        };
+        attempts.ended(began, failure).await;
+    }
+}
+
+/// Backs off, and says each new reason once.
+#[derive(Default)]
+struct Attempts {
+    pause: Duration,
+    last_failure: Option<String>,
+}
+
+impl Attempts {
+    async fn ended(&mut self, began: Instant, failure: Option<String>) {
+        if began.elapsed() > HEARTBEAT {
+            *self = Self::default();
+        }
+        if let Some(why) = failure.as_ref().filter(|_| failure != self.last_failure) {
+            tracing::warn!("no link to the leader; tasks and traffic carry on: {why}");
+        }
+        self.last_failure = failure;
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        // Jitter, so that a cluster's nodes do not all call a new leader in the same instant.
+        tokio::time::sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    }
+}
