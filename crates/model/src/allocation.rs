@@ -35,6 +35,9 @@ pub struct Allocation {
     pub reschedules: Vec<Timestamp>,
     /// When each recent predecessor was moved because of a bad path, oldest first.
     pub moves: Vec<Timestamp>,
+    /// Its node's `down_since`, if many nodes went silent at that time. The planner keeps waiting
+    /// for it even once most of the others are back.
+    pub outage: Option<Timestamp>,
     pub rollout: Option<Rollout>,
 }
 

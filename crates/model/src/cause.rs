@@ -1,10 +1,12 @@
 //! Why a job is not where it should be. The CLI and the APIs only render these.
 
+mod guard;
 mod obstacle;
 mod refusal;
 
 use std::fmt::{self, Write};
 
+pub use guard::*;
 pub use obstacle::*;
 pub use refusal::*;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,12 @@ pub enum Cause {
         id: AllocId,
         name: String,
         obstacle: Obstacle,
+    },
+    /// An allocation that a gateway cannot reach, and that is not being moved.
+    Staying {
+        id: AllocId,
+        name: String,
+        guard: MoveGuard,
     },
     /// Allocations of the current version whose turn has not come.
     Queued {
@@ -40,7 +48,7 @@ impl Cause {
         match self {
             Self::Allocation { obstacle, .. } => obstacle.is_routine(),
             Self::Queued { .. } => true,
-            Self::Unplaced { .. } | Self::Halted { .. } => false,
+            Self::Unplaced { .. } | Self::Staying { .. } | Self::Halted { .. } => false,
         }
     }
 }
@@ -52,6 +60,7 @@ impl fmt::Display for Cause {
             Self::Allocation { id, name, obstacle } => {
                 format!("{name} ({}): {obstacle}", id.short())
             }
+            Self::Staying { id, name, guard } => format!("{name} ({}): {guard}", id.short()),
             Self::Queued { group, count } => format!("group \"{group}\": {count} more to roll out"),
             Self::Halted { version, cause } => {
                 format!("the deployment of version {version} failed: {cause}")

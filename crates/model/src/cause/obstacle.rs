@@ -18,6 +18,7 @@ pub enum Obstacle {
     Updating,
     NodeSilent {
         node: String,
+        wait: SilenceWait,
     },
     Setup(SetupFault),
     Restarting {
@@ -53,6 +54,14 @@ pub enum Obstacle {
     Settling(Duration),
 }
 
+/// How long the planner waits for an allocation on a silent node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SilenceWait {
+    Ordinary,
+    Outage { until: Timestamp },
+    Pinned,
+}
+
 impl Obstacle {
     pub fn is_routine(&self) -> bool {
         matches!(
@@ -72,7 +81,16 @@ impl Obstacle {
             Self::Predecessor(id) => format!("waiting for allocation {} to end", id.short()),
             Self::Starting => "starting".into(),
             Self::Updating => "being updated in place".into(),
-            Self::NodeSilent { node } => format!("its node {node} has stopped answering"),
+            Self::NodeSilent { node, wait } => {
+                let wait = match wait {
+                    SilenceWait::Ordinary => String::new(),
+                    SilenceWait::Outage { until } => {
+                        format!("; so did many others, so it is not replaced before {until:.0}")
+                    }
+                    SilenceWait::Pinned => "; disconnect.replace is false, so it is kept".into(),
+                };
+                format!("its node {node} has stopped answering{wait}")
+            }
             Self::Setup(fault) => fault.to_string(),
             Self::Restarting { task, restarts: 0, failure } => {
                 format!("task \"{task}\" is down: {failure}")

@@ -1,0 +1,68 @@
+//! Which jobs a change can concern, so that the cost of planning follows the change.
+
+use std::collections::BTreeSet;
+
+use kafila_model::{AllocId, Allocation, JobKey, JobKind, RecordKey, Service, Snapshot};
+
+/// The jobs whose plan can differ because of one record, besides those that wait for room.
+pub fn jobs_affected(before: &Snapshot, after: &Snapshot, changed: &RecordKey) -> BTreeSet<JobKey> {
+    let mut jobs = BTreeSet::new();
+    for snapshot in [before, after] {
+        match changed {
+            RecordKey::Cluster | RecordKey::Secrets => {}
+            RecordKey::Job(job) | RecordKey::Version(job, _) => jobs.extend([job]),
+            RecordKey::Evaluation(id) => jobs.extend(snapshot.evaluation(*id).map(|it| &it.job)),
+            RecordKey::Deployment(id) => jobs.extend(snapshot.deployment(*id).map(|it| &it.job)),
+            RecordKey::Allocation(id) | RecordKey::Report(id) => {
+                let Some(allocation) = snapshot.allocation(*id) else { continue };
+                jobs.extend(with_backends(snapshot, allocation));
+                // System jobs leave a draining node after everything else.
+                if snapshot.node(allocation.node).is_some_and(|node| node.drain.is_some()) {
+                    jobs.extend(snapshot.allocations_on(allocation.node).map(|it| &it.job));
+                }
+            }
+            // With one node fewer, those that are silent may be most of the cluster.
+            RecordKey::Node(id) if after.node(*id).is_none() => jobs.extend(snapshot.job_keys()),
+            RecordKey::Node(id) => {
+                jobs.extend(
+                    snapshot.allocations_on(*id).flat_map(|it| with_backends(snapshot, it)),
+                );
+                jobs.extend(system_jobs(snapshot));
+            }
+        }
+    }
+    jobs.into_iter().cloned().collect()
+}
+
+/// Whether the change could let a blocked job place something.
+pub fn frees_room(before: &Snapshot, after: &Snapshot, changed: &RecordKey) -> bool {
+    let is_gateway = |id: AllocId| {
+        let mut known = [before, after].into_iter().filter_map(|snapshot| snapshot.allocation(id));
+        known.any(|allocation| allocation.services.iter().any(|it| it.ingress().is_some()))
+    };
+    match *changed {
+        RecordKey::Node(_) => true,
+        // What a gateway serves and reaches decides where its backends may go.
+        RecordKey::Allocation(id) | RecordKey::Report(id) if is_gateway(id) => true,
+        RecordKey::Allocation(id) => before.allocation(id).is_some_and(|was| {
+            after.allocation(id).is_none_or(|is| is.stop != was.stop || is.ports != was.ports)
+        }),
+        RecordKey::Report(id) => after.phase(id).has_ended(),
+        _ => false,
+    }
+}
+
+/// The allocation's own job, and if it is a gateway, the jobs behind it.
+fn with_backends<'a>(
+    snapshot: &'a Snapshot,
+    allocation: &'a Allocation,
+) -> impl Iterator<Item = &'a JobKey> {
+    let routed = allocation.services.iter().filter_map(Service::ingress);
+    let backends = routed.flat_map(|it| it.destinations()).flat_map(|it| snapshot.providers_of(it));
+    backends.map(|backend| &backend.job).chain([&allocation.job])
+}
+
+fn system_jobs(snapshot: &Snapshot) -> impl Iterator<Item = &JobKey> {
+    let versions = snapshot.jobs().filter_map(|head| snapshot.version(&head.key, head.version));
+    versions.filter(|it| it.job.kind == JobKind::System).map(|version| &version.job.key)
+}

@@ -1,0 +1,68 @@
+//! Deletes a job's old records, so that its history has a bound.
+
+use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+
+use kafila_model::{Allocation, Change, DeploymentState, RecordKey};
+
+use crate::{clock::later, draft::Draft, view::View};
+
+/// Ended allocations kept for their logs and events: a few rollouts of a typical job.
+const ALLOCATIONS: usize = 25;
+
+/// Versions, deployments and evaluations kept; Nomad's default for versions.
+const HISTORY: usize = 6;
+
+/// A client polls an evaluation right after its request, so none goes sooner than this.
+const POLLING_TIME: Duration = Duration::from_mins(1);
+
+pub fn run(view: &View, draft: &mut Draft) {
+    let View { snapshot, job, .. } = *view;
+    let head = snapshot.job(job);
+    let incarnation = head.map(|head| head.incarnation);
+
+    let mut over = Vec::from_iter(snapshot.allocations_of(job).filter(|it| is_over(view, it)));
+    over.sort_by_key(|allocation| Reverse(allocation.created_at));
+    for (age, allocation) in over.into_iter().enumerate() {
+        if age >= ALLOCATIONS || Some(allocation.incarnation) != incarnation {
+            draft.forget(allocation);
+        }
+    }
+
+    let mut deployments = Vec::from_iter(snapshot.deployments_of(job));
+    deployments.sort_by_key(|it| Reverse((Some(it.incarnation) == incarnation, it.version)));
+    for (age, deployment) in deployments.into_iter().enumerate() {
+        let is_old = age >= HISTORY || Some(deployment.incarnation) != incarnation;
+        if is_old && deployment.state != DeploymentState::Running {
+            draft.write(Change::Delete(RecordKey::Deployment(deployment.id)));
+        }
+    }
+
+    let in_use = BTreeSet::from_iter(snapshot.allocations_of(job).map(|it| it.version));
+    for version in snapshot.versions(job).map(|stored| stored.version) {
+        // A version beyond the head is left from before a purge.
+        let age = head.and_then(|head| head.version.checked_sub(version));
+        if age.is_none_or(|age| age >= HISTORY as u64 && !in_use.contains(&version)) {
+            draft.write(Change::Delete(RecordKey::Version(job.clone(), version)));
+        }
+    }
+
+    let mut evaluations = Vec::from_iter(snapshot.evaluations_of(job));
+    evaluations.sort_by_key(|evaluation| Reverse(evaluation.created_at));
+    for evaluation in evaluations.into_iter().skip(if head.is_some() { HISTORY } else { 0 }) {
+        let outcome = evaluation.outcome.as_ref();
+        if outcome.is_some_and(|outcome| view.clock.reached(later(outcome.at, POLLING_TIME))) {
+            draft.write(Change::Delete(RecordKey::Evaluation(evaluation.id)));
+        }
+    }
+}
+
+/// A lost allocation whose node is back holds its ports until the node has stopped it, and the
+/// running deployment reckons its progress from every allocation it has had.
+fn is_over(view: &View, allocation: &Allocation) -> bool {
+    let snapshot = view.snapshot;
+    let node_is_up = || snapshot.node(allocation.node).is_some_and(|node| node.is_ready());
+    allocation.stop.is_some()
+        && snapshot.has_ended(allocation.id)
+        && (snapshot.phase(allocation.id).has_ended() || !node_is_up())
+        && view.rollout_of(allocation).is_none()
+}

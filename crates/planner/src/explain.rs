@@ -1,0 +1,63 @@
+use kafila_model::{
+    Allocation, Cause, DeploymentState, HealthSource, JobKey, Obstacle, OnUpdate, RolloutVerdict,
+    Snapshot, Timestamp,
+};
+
+use crate::{
+    draft::Draft, health, moves::Moves, roster::Roster, staffing::Pace, stages::settle, view::View,
+};
+
+/// Why a job is not where it should be, with what is wrong before what is only waiting. Empty when
+/// all is well.
+pub fn explain(snapshot: &Snapshot, job: &JobKey, now: Timestamp) -> Vec<Cause> {
+    let mut unplaced = settle(&mut Draft::new(snapshot, 0), job, now, Pace::AsTheJobSays).unplaced;
+    let view = View::new(snapshot, job, now, Pace::AsTheJobSays);
+    let mut causes = Vec::new();
+    if let Some(deployment) = view.deployment
+        && let DeploymentState::Failed(cause) = &deployment.state
+    {
+        causes.push(Cause::Halted { version: deployment.version, cause: cause.clone() });
+    }
+    for roster in &view.rosters {
+        let group = roster.group.name.clone();
+        let mut count = roster.outstanding(&view);
+        if let Some(unplaced) = unplaced.remove(&group) {
+            count = count.saturating_sub(unplaced.count);
+            causes.push(Cause::Unplaced { group: group.clone(), unplaced });
+        }
+        let moves = Moves::new(&view, roster);
+        for &allocation in roster.slots.values().flat_map(|occupants| &occupants.current) {
+            causes.extend(cause_of(&view, roster, allocation));
+            if let Some(Err(guard)) = moves.decide(&view, allocation) {
+                causes.push(Cause::Staying { id: allocation.id, name: allocation.name(), guard });
+            }
+        }
+        causes.extend((count > 0).then_some(Cause::Queued { group, count }));
+    }
+    causes.sort_by_key(Cause::is_routine);
+    causes
+}
+
+fn cause_of(view: &View, roster: &Roster, allocation: &Allocation) -> Option<Cause> {
+    let rollout = view.rollout_of(allocation);
+    let obstacle = match rollout.filter(|it| it.verdict.is_none()).zip(roster.group.update) {
+        Some((rollout, update)) => {
+            health::obstacle_at_gate(view, allocation, update.health, rollout.joined_at)
+        }
+        None => lasting_obstacle(view, allocation),
+    };
+    match (obstacle, rollout.and_then(|rollout| rollout.verdict.as_ref())) {
+        (Some(obstacle), _) => Some(health::cause(allocation, obstacle)),
+        // It recovered too late, and still holds up the deployment.
+        (None, Some(RolloutVerdict::Unhealthy { cause, .. })) => Some(Cause::clone(cause)),
+        (None, _) => None,
+    }
+}
+
+/// Outside a deployment every check counts, because any that does not pass withholds traffic.
+fn lasting_obstacle(view: &View, allocation: &Allocation) -> Option<Obstacle> {
+    health::obstacle(view, allocation, HealthSource::Checks).or_else(|| {
+        let status = &view.snapshot.report(allocation.id)?.status;
+        health::failing_check(allocation, status, Some(OnUpdate::RequireHealthy))
+    })
+}

@@ -1,0 +1,172 @@
+//! Whether an allocation is healthy, and if not, what is in the way.
+
+use kafila_model::{
+    AllocStatus, Allocation, Cause, Health, HealthGate, HealthSource, InstanceId, NodeInfo,
+    Obstacle, OnUpdate, Phase, Report, Service, SilenceWait, TaskState, Timestamp,
+};
+
+use crate::{clock::later, gateways::Front, reschedule, silence::Presence, view::View};
+
+pub fn cause(allocation: &Allocation, obstacle: Obstacle) -> Cause {
+    Cause::Allocation { id: allocation.id, name: allocation.name(), obstacle }
+}
+
+/// `None` once the allocation has passed the gate, counting no time before `start`.
+pub fn obstacle_at_gate(
+    view: &View,
+    allocation: &Allocation,
+    gate: HealthGate,
+    start: Timestamp,
+) -> Option<Obstacle> {
+    let report = view.snapshot.report(allocation.id);
+    let obstacle = obstacle(view, allocation, gate.by).or_else(|| {
+        let since = good_since(report?, gate.by)?.max(start);
+        let settled = view.clock.reached(later(since, gate.min_healthy_time));
+        (!settled).then_some(Obstacle::Settling(gate.min_healthy_time))
+    })?;
+    // Between its crashes, a task that keeps crashing looks like one that is starting.
+    let crash = report.filter(|_| obstacle.is_routine()).and_then(|it| crash(&it.status, true));
+    crash.or(Some(obstacle))
+}
+
+/// What is wrong with the allocation at this moment.
+pub fn obstacle(view: &View, allocation: &Allocation, by: HealthSource) -> Option<Obstacle> {
+    let snapshot = view.snapshot;
+    let report = snapshot.report(allocation.id);
+    if let Some(report) = report.filter(|report| report.status.phase.has_ended()) {
+        return Some(ended(view, allocation, report));
+    }
+    let node = snapshot.node(allocation.node);
+    let Some(node) = node.filter(|node| node.is_ready()) else {
+        let node = node.map_or_else(|| allocation.node.short(), |node| node.info.name.clone());
+        let wait = match view.presence(allocation) {
+            Presence::Awaited(wait) => wait,
+            _ => SilenceWait::Ordinary,
+        };
+        return Some(Obstacle::NodeSilent { node, wait });
+    };
+    let Some(report) = report else {
+        let awaited = allocation.after.iter().find(|other| !snapshot.has_ended(**other));
+        return Some(awaited.map_or(Obstacle::Starting, |other| Obstacle::Predecessor(*other)));
+    };
+    let status = &report.status;
+    if let Some(fault) = &status.fault {
+        return Some(Obstacle::Setup(fault.clone()));
+    }
+    if let Some(crash) = crash(status, false) {
+        return Some(crash);
+    }
+    if status.phase == Phase::Pending || report.running_since.is_none() {
+        return Some(Obstacle::Starting);
+    }
+    if status.version != allocation.version {
+        return Some(Obstacle::Updating);
+    }
+    if good_since(report, by).is_none() {
+        return Some(failing_check(allocation, status, None).unwrap_or(Obstacle::Starting));
+    }
+    let paths = allocation.services.iter().flat_map(|service| {
+        // Gateways probe only the instances that they would send traffic to.
+        let probed = status.health(service) == Health::Passing;
+        path_obstacles(view, allocation, service, &node.info, probed)
+    });
+    paths.min_by_key(Obstacle::is_routine)
+}
+
+/// The worst check that its `on_update`, or `standard` in its place, does not accept.
+pub fn failing_check(
+    allocation: &Allocation,
+    status: &AllocStatus,
+    standard: Option<OnUpdate>,
+) -> Option<Obstacle> {
+    let checks = allocation.services.iter().flat_map(|service| {
+        service.checks.iter().filter_map(move |check| {
+            let results = &status.services.get(&service.id)?.checks;
+            let result = results.iter().find(|result| result.name == check.name)?;
+            (!standard.unwrap_or(check.on_update).accepts(result.health)).then(|| Obstacle::Check {
+                service: service.name.clone(),
+                check: check.name.clone(),
+                health: result.health,
+                outcome: result.outcome.clone(),
+            })
+        })
+    });
+    checks.min_by_key(Obstacle::is_routine)
+}
+
+fn good_since(report: &Report, by: HealthSource) -> Option<Timestamp> {
+    match by {
+        HealthSource::Checks => report.passing_since,
+        HealthSource::TaskStates => report.running_since,
+    }
+}
+
+fn ended(view: &View, allocation: &Allocation, report: &Report) -> Obstacle {
+    let tasks = report.status.tasks.iter();
+    let failures = tasks.filter_map(|(name, task)| Some((name, task.last_failure()?, task.failed)));
+    let failure = failures.max_by_key(|(_, _, failed)| *failed);
+    let policy = view.snapshot.group_of(allocation).map(|group| group.reschedule);
+    Obstacle::Ended {
+        failure: failure.map(|(name, failure, _)| (name.clone(), failure.clone())),
+        replace_at: policy.and_then(|it| reschedule::due_at(&it, allocation, report.received_at)),
+    }
+}
+
+/// A task that is down after a failure, or with `or_restarted`, one that is up again.
+fn crash(status: &AllocStatus, or_restarted: bool) -> Option<Obstacle> {
+    status.tasks.iter().find_map(|(name, task)| {
+        let counts = task.state != TaskState::Running || (or_restarted && task.restarts > 0);
+        let failure = task.last_failure().filter(|_| counts)?.clone();
+        Some(Obstacle::Restarting { task: name.clone(), restarts: task.restarts, failure })
+    })
+}
+
+fn path_obstacles(
+    view: &View,
+    allocation: &Allocation,
+    service: &Service,
+    node: &NodeInfo,
+    probed: bool,
+) -> Vec<Obstacle> {
+    let fronts = view.gateways.before(service);
+    let instance = InstanceId { alloc: allocation.id, service: service.id.clone() };
+    // One of the job's own gateways that does not run yet is waited for; another job's is not.
+    let is_coming = |front: &Front| match front.allocation {
+        Some(gateway) => {
+            gateway.job == allocation.job
+                && !view.snapshot.has_ended(gateway.id)
+                && view.snapshot.node(gateway.node).is_some_and(|node| node.is_ready())
+        }
+        None => {
+            let is_placed = |it: &Front| it.name == front.name && it.allocation.is_some();
+            view.running_deployment().is_some() && !fronts.iter().any(|other| is_placed(other))
+        }
+    };
+    let obstacle = |front: &Front| {
+        let gateway = front.name.clone();
+        if front.excludes(node) {
+            let serves = front.ingress.zones.clone().unwrap_or_default();
+            return Some(Obstacle::OutOfZone { gateway, serves, node: node.name.clone() });
+        }
+        if !probed || !front.ingress.serves(node.zone()) {
+            return None;
+        }
+        let (fault, since) = match &front.paths {
+            None if is_coming(front) => (None, None),
+            None => return None,
+            Some(paths) => match paths.to_instance.get(&instance) {
+                Some(None) => return None,
+                verdict => (verdict.copied().flatten(), paths.unreachable_since.get(&node.id)),
+            },
+        };
+        let (service, node) = (service.name.clone(), node.name.clone());
+        Some(Obstacle::Path {
+            gateway,
+            service,
+            node,
+            fault: fault.cloned(),
+            since: since.copied(),
+        })
+    };
+    fronts.iter().filter_map(|front| obstacle(front)).collect()
+}

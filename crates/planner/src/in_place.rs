@@ -1,0 +1,89 @@
+//! Changes to an allocation that leave its tasks running.
+
+use std::sync::Arc;
+
+use kafila_model::{
+    Allocation, Assignment, Group, Job, NodeInfo, Service, SetupFault, environment::render_services,
+};
+
+use crate::{draft::Draft, placement::Suitability, stages::Settled, view::View};
+
+/// Gives the wanted version to every allocation that can take it in place, all at once as in Nomad.
+pub fn update(view: &View, draft: &mut Draft) {
+    let snapshot = view.snapshot;
+    for roster in &view.rosters {
+        let (job, group) = (&roster.version.job, roster.group);
+        let suitability = Suitability::new(job, group);
+        for (_, holder) in roster.present(view).filter(|(_, holder)| view.is_outdated(holder)) {
+            let Some(node) = snapshot.node(holder.node) else { continue };
+            if !snapshot.has_ended(holder.id)
+                && snapshot.group_of(holder).is_some_and(|old| keeps_tasks(old, group))
+                && suitability.check(&node.info).is_ok()
+            {
+                let (version, rollout) = (roster.version.version, view.new_rollout(group));
+                let updated = Allocation { version, rollout, ..holder.clone() };
+                draft.update(with_services(updated, job, group, &node.info));
+            }
+        }
+    }
+}
+
+/// Whether the tasks would be started just the same, and chosen a node by the same preferences.
+fn keeps_tasks(old: &Group, new: &Group) -> bool {
+    let (was, is) = (&old.placement, &new.placement);
+    old.tasks == new.tasks
+        && old.meta == new.meta
+        && old.network == new.network
+        && old.disk_mb == new.disk_mb
+        && was.affinities == is.affinities
+        && was.spreads == is.spreads
+        && is.distinct.iter().all(|rule| was.distinct.contains(rule))
+}
+
+/// Replaces each dynamic port that a node found taken by a process outside kafila.
+pub fn change_held_ports(view: &View, draft: &mut Draft, settled: &mut Settled) {
+    let snapshot = view.snapshot;
+    for allocation in snapshot.allocations_of(view.job).filter(|it| it.stop.is_none()) {
+        let status = snapshot.report(allocation.id).map(|report| &report.status);
+        if let Some(status) = status.filter(|status| !status.phase.has_ended())
+            && let Some(SetupFault::DynamicPortHeld(held)) = &status.fault
+            && let Some(position) =
+                allocation.ports.iter().position(|port| port.dynamic && port.host == held.port)
+            && let Some(node) = snapshot.node(allocation.node)
+            && let Some(version) = snapshot.version_of(allocation)
+            && let Some(group) = snapshot.group_of(allocation)
+        {
+            let Some(host) = draft.room(node).unused_port(&node.info, &mut draft.random) else {
+                settled.blocked = true;
+                continue;
+            };
+            let mut changed = Allocation::clone(allocation);
+            let port = &mut changed.ports[position];
+            let request = group.network.ports.iter().find(|request| request.label == port.label);
+            (port.host, port.inner) = (host, request.and_then(|it| it.to).unwrap_or(host));
+            draft.update(with_services(changed, &version.job, group, &node.info));
+        }
+    }
+}
+
+/// Fills in the allocation's services, which may mention its ID, its ports and its node.
+pub fn with_services(
+    allocation: Allocation,
+    job: &Job,
+    group: &Arc<Group>,
+    node: &NodeInfo,
+) -> Allocation {
+    let allocation = Arc::new(allocation);
+    let services = services_of(allocation.clone(), job, group, node);
+    Allocation { services, ..Arc::unwrap_or_clone(allocation) }
+}
+
+pub fn services_of(
+    allocation: Arc<Allocation>,
+    job: &Job,
+    group: &Arc<Group>,
+    node: &NodeInfo,
+) -> Vec<Service> {
+    let (job_name, region) = (job.name.clone(), job.region.clone());
+    render_services(&Assignment { allocation, group: group.clone(), job_name, region }, node)
+}

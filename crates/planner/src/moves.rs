@@ -1,0 +1,88 @@
+//! Moving an allocation that a gateway cannot reach, and the guards that keep that from flapping.
+
+use std::time::Duration;
+
+use kafila_model::{Allocation, InstanceId, MoveGuard, PathFault, ServiceName, Timestamp};
+
+use crate::{clock::later, roster::Roster, view::View};
+
+/// Traffic has left within seconds, so there is no hurry: this outlasts a reconverging network.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Each move of the same slot in this time doubles the patience, which so tops out at 32 minutes.
+const MEMORY: Duration = Duration::from_hours(1);
+
+/// At most half of a group moves in this time: long enough for someone to see whether it helped.
+const BUDGET_WINDOW: Duration = Duration::from_mins(5);
+
+/// The earlier moves of an allocation's slot that still count.
+pub fn recent(allocation: &Allocation, at: Timestamp) -> impl Iterator<Item = Timestamp> {
+    allocation.moves.iter().copied().filter(move |moved| later(*moved, MEMORY) > at)
+}
+
+/// Decides the moves of one group. They are not paced by `migrate`: an instance out of reach
+/// serves that gateway nothing, so waiting would only prolong the shortage.
+pub struct Moves {
+    budget: usize,
+    spent: Vec<Timestamp>,
+}
+
+impl Moves {
+    pub fn new(view: &View, roster: &Roster) -> Self {
+        let latest = roster.slots.values().filter_map(|it| it.current.last().or(it.former.last()));
+        let mut spent = Vec::from_iter(latest.flat_map(|allocation| &allocation.moves).copied());
+        spent.retain(|moved| later(*moved, BUDGET_WINDOW) > view.clock.now);
+        spent.sort();
+        Self { budget: roster.slots.len() / 2, spent }
+    }
+
+    pub fn spend(&mut self, now: Timestamp) {
+        self.spent.push(now);
+    }
+
+    /// `None` if no gateway misses the allocation; else the gateway to move it for, or the guard.
+    pub fn decide(
+        &self,
+        view: &View,
+        allocation: &Allocation,
+    ) -> Option<Result<ServiceName, MoveGuard>> {
+        let (suspect, since, gateway) = worst_break(view, allocation)?;
+        let since = since.max(allocation.created_at);
+        let patience = recent(allocation, since).fold(PATIENCE, |time, _| time.saturating_mul(2));
+        let due = later(since, patience);
+        Some(if view.is_system() {
+            Err(MoveGuard::SystemJob)
+        } else if self.budget == 0 {
+            Err(MoveGuard::OnlyInstance)
+        } else if suspect {
+            Err(MoveGuard::SuspectGateway(gateway))
+        } else if !view.clock.reached(due) {
+            Err(MoveGuard::TooSoon { until: due })
+        } else if let Some(until) = self.exhausted_until().filter(|at| !view.clock.reached(*at)) {
+            Err(MoveGuard::Budget { until })
+        } else {
+            Ok(gateway)
+        })
+    }
+
+    fn exhausted_until(&self) -> Option<Timestamp> {
+        let oldest = self.spent.get(self.spent.len().checked_sub(self.budget)?)?;
+        Some(later(*oldest, BUDGET_WINDOW))
+    }
+}
+
+/// The longest transport fault on the way to the allocation, from a gateway that is not itself
+/// suspect if there is one. It takes a verdict on the instance, because one on the node alone may
+/// date from when the node was down.
+fn worst_break(view: &View, allocation: &Allocation) -> Option<(bool, Timestamp, ServiceName)> {
+    let breaks = allocation.services.iter().flat_map(|service| {
+        let instance = InstanceId { alloc: allocation.id, service: service.id.clone() };
+        view.gateways.before(service).into_iter().filter_map(move |front| {
+            let paths = front.paths.as_ref()?;
+            let since = *paths.unreachable_since.get(&allocation.node)?;
+            let broken = matches!(paths.to_instance.get(&instance)?, Some(PathFault::Transport(_)));
+            broken.then(|| (front.is_suspect(), since, front.name.clone()))
+        })
+    });
+    breaks.min()
+}

@@ -1,0 +1,140 @@
+//! Looks through the nodes for the best place for one group's allocations.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use kafila_model::{Allocation, Group, JobVersion, Node, Refusal, Resources, StopReason};
+
+use super::{Request, Suitability, tally::Tally};
+use crate::{draft::Draft, roster::Slot, view::View};
+
+/// How many fitting nodes are compared for each allocation, whatever the cluster's size. The best
+/// of 16 is expected in the top 6%, and a small cluster is searched whole.
+const SAMPLE: usize = 16;
+
+/// Affinities and spreads favour values that few nodes may have, so they get a wider look.
+const WIDE_SAMPLE: usize = 100;
+
+pub struct Search<'a, 'v> {
+    pub view: &'v View<'a>,
+    pub version: &'a JobVersion,
+    pub group: &'a Arc<Group>,
+    suitability: Suitability<'a>,
+    tally: Tally<'a>,
+    /// The nodes that may still have room, in random order. Each search goes on where the last
+    /// one stopped.
+    queue: VecDeque<&'a Node>,
+}
+
+/// Higher is better, field by field.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Score {
+    /// No gateway, not even a suspect one, fails to reach the node.
+    reached: bool,
+    /// It is not where the allocation that this one replaces failed.
+    fresh: bool,
+    points: f64,
+}
+
+impl<'a, 'v> Search<'a, 'v> {
+    pub fn new(
+        view: &'v View<'a>,
+        draft: &mut Draft,
+        version: &'a JobVersion,
+        group: &'a Arc<Group>,
+    ) -> Self {
+        let mut nodes = Vec::from_iter(view.snapshot.nodes().map(|node| &**node));
+        draft.random.shuffle(&mut nodes);
+        let suitability = Suitability::new(&version.job, group);
+        let tally = Tally::new(&draft.snapshot, view.job, group);
+        Self { view, version, group, suitability, tally, queue: nodes.into() }
+    }
+
+    pub fn best(&mut self, draft: &mut Draft, request: &Request) -> Option<&'a Node> {
+        // The predecessor's node always has a chance: it may be the only one with room.
+        let first = match request.slot {
+            Slot::Node(id) => Some(id),
+            Slot::Index(_) => request.previous.map(|previous| previous.node),
+        };
+        let first = first.and_then(|id| self.view.snapshot.node(id));
+        let mut best = first.and_then(|it| Some((self.score(draft, it, request).ok()?, &**it)));
+
+        let placement = &self.group.placement;
+        let mut wanted = match request.slot {
+            Slot::Node(_) => 0,
+            _ if placement.affinities.is_empty() && placement.spreads.is_empty() => SAMPLE,
+            _ => WIDE_SAMPLE,
+        };
+        for _ in 0..self.queue.len() {
+            let Some(node) = self.queue.pop_front_if(|_| wanted > 0) else { break };
+            match self.score(draft, node, request) {
+                Ok(score) => {
+                    wanted -= 1;
+                    if best.is_none_or(|(best, _)| score > best) {
+                        best = Some((score, node));
+                    }
+                }
+                // These may differ for the next request.
+                Err(
+                    Refusal::Distinct { .. } | Refusal::Zone { .. } | Refusal::Unreachable { .. },
+                ) => {}
+                Err(_) => continue,
+            }
+            self.queue.push_back(node);
+        }
+        best.map(|(_, node)| node)
+    }
+
+    pub fn note(&mut self, placed: &Allocation, request: &Request) {
+        self.tally.replace(self.view.snapshot, request.previous, placed);
+    }
+
+    /// Zones and paths are tested last, so a node refused for them is known to have room.
+    pub fn score(
+        &self,
+        draft: &mut Draft,
+        node: &Node,
+        request: &Request,
+    ) -> Result<Score, Refusal> {
+        let (snapshot, info) = (self.view.snapshot, &node.info);
+        let is_pinned = matches!(request.slot, Slot::Node(_));
+        if !node.is_ready() {
+            return Err(Refusal::NodeDown);
+        } else if node.drain.is_some() && !is_pinned {
+            return Err(Refusal::Draining);
+        } else if !node.eligible && !is_pinned {
+            return Err(Refusal::Ineligible);
+        }
+        self.suitability.check(info)?;
+        let preference = self.tally.weigh(snapshot, info, request.previous)?;
+        let used = draft.room(node).fit(info, self.group, request.leaving())?;
+
+        let gateways = &self.view.gateways;
+        let fronts = gateways.before_group(&self.version.job, self.group, request.index(), info);
+        if let Some(front) = fronts.iter().find(|front| front.excludes(info)) {
+            return Err(Refusal::Zone {
+                gateway: front.name.clone(),
+                serves: front.ingress.zones.clone().unwrap_or_default(),
+                with_room: [info.zone().map(Into::into)].into(),
+            });
+        }
+        let mut missing = fronts.iter().filter(|front| front.misses(info.id)).peekable();
+        let reached = missing.peek().is_none();
+        if let Some(front) = missing.find(|front| !front.is_suspect() && !is_pinned) {
+            let nodes = [info.name.clone()].into();
+            return Err(Refusal::Unreachable { gateway: front.name.clone(), nodes });
+        }
+
+        let failed = request.previous.filter(|_| request.stop == Some(StopReason::Rescheduled));
+        Ok(Score {
+            reached,
+            fresh: failed.is_none_or(|failed| failed.node != info.id),
+            points: packing(used, info.capacity) + self.suitability.affinity(info) + preference,
+        })
+    }
+}
+
+/// From 0 for an empty node to 1 for a full one. Filling nodes keeps others free for large tasks.
+fn packing(used: Resources, capacity: Resources) -> f64 {
+    let share = |used: u64, capacity: u64| used as f64 / capacity.max(1) as f64;
+    f64::midpoint(share(used.cpu_mhz, capacity.cpu_mhz), share(used.memory_mb, capacity.memory_mb))
+}

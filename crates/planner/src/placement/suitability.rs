@@ -1,0 +1,68 @@
+//! What a group asks of a node itself, whatever else runs there.
+
+use kafila_model::{Group, Job, NetworkMode, NodeInfo, Refusal};
+
+use super::constraint::Test;
+
+pub struct Suitability<'a> {
+    job: &'a Job,
+    group: &'a Group,
+    constraints: Vec<Test<'a>>,
+    affinities: Vec<(Test<'a>, f64)>,
+}
+
+impl<'a> Suitability<'a> {
+    pub fn new(job: &'a Job, group: &'a Group) -> Self {
+        let constraints = group.placement.constraints.iter().map(Test::new).collect();
+        let affinities = group.placement.affinities.iter();
+        let affinities = affinities.map(|it| (Test::new(&it.test), it.weight.into())).collect();
+        Self { job, group, constraints, affinities }
+    }
+
+    pub fn check(&self, node: &NodeInfo) -> Result<(), Refusal> {
+        let Self { job, group, .. } = self;
+        if !job.datacenters.iter().any(|pattern| matches(pattern, &node.datacenter)) {
+            let found = [node.datacenter.clone()].into();
+            return Err(Refusal::Datacenter { wanted: job.datacenters.clone(), found });
+        }
+        if job.node_pool != "all" && job.node_pool != node.pool {
+            let found = [node.pool.clone()].into();
+            return Err(Refusal::Pool { wanted: job.node_pool.clone(), found });
+        }
+        self.constraints.iter().try_for_each(|test| test.check(node))?;
+        let mut drivers = group.tasks.iter().map(|task| task.driver.kind());
+        if let Some(driver) = drivers.find(|driver| !node.drivers.contains(driver)) {
+            return Err(Refusal::Driver(driver));
+        }
+        match (group.network.mode, &node.no_bridge) {
+            (NetworkMode::Bridge, Some(why)) => Err(Refusal::NoBridge(why.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// From -1 to 1: the share of the affinities' weight that the node matches.
+    pub fn affinity(&self, node: &NodeInfo) -> f64 {
+        let total: f64 = self.affinities.iter().map(|(_, weight)| weight.abs()).sum();
+        let matching = self.affinities.iter().filter(|(test, _)| test.holds(node));
+        matching.map(|(_, weight)| weight).sum::<f64>() / total.max(1.0)
+    }
+}
+
+/// In the pattern, `*` stands for any text.
+fn matches(pattern: &str, text: &str) -> bool {
+    let Some((front, last)) = pattern.rsplit_once('*') else { return pattern == text };
+    let mut parts = front.split('*');
+    let rest = parts.next().and_then(|first| text.strip_prefix(first));
+    let rest = parts.fold(rest, |rest, part| Some(rest?.split_once(part)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+#[test]
+fn a_star_matches_any_text() {
+    for pattern in ["*", "eu-west-1", "eu-*", "*-1", "e*w*1", "eu-west-1*"] {
+        assert!(matches(pattern, "eu-west-1"), "{pattern}");
+    }
+    for pattern in ["", "eu", "us-*", "*-2", "eu-west*west-1"] {
+        assert!(!matches(pattern, "eu-west-1"), "{pattern}");
+    }
+}

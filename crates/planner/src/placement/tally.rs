@@ -1,0 +1,131 @@
+//! Where a job's allocations are: what `distinct_*`, `spread` and anti-affinity go by.
+
+use std::collections::HashMap;
+
+use kafila_model::{Allocation, Among, Group, JobKey, NodeId, NodeInfo, Refusal, Snapshot, Spread};
+
+use super::constraint::resolve;
+
+/// The points lost for each allocation by which a value is over its share. Packing and
+/// anti-affinity are worth up to one each, so an uneven spread never comes from them.
+const SPREAD_POINTS: f64 = 2.0;
+
+pub struct Tally<'a> {
+    group: &'a Group,
+    on_node: HashMap<NodeId, u32>,
+    /// One for each of the group's rules, in their order.
+    distinct: Vec<Counter<'a>>,
+    spreads: Vec<Counter<'a>>,
+}
+
+/// Allocations by the value that their nodes have for an attribute.
+struct Counter<'a> {
+    attribute: &'a str,
+    among: Among,
+    counts: HashMap<String, u32>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(snapshot: &Snapshot, job: &JobKey, group: &'a Group) -> Self {
+        let counter = |attribute, among| Counter { attribute, among, counts: HashMap::new() };
+        let distinct = group.placement.distinct.iter().map(|rule| {
+            counter(rule.attribute.as_deref().unwrap_or("${node.unique.id}"), rule.among)
+        });
+        let spreads = group.placement.spreads.iter().map(|it| counter(&it.attribute, Among::Group));
+        let (distinct, spreads) = (distinct.collect(), spreads.collect());
+        let mut tally = Self { group, on_node: HashMap::new(), distinct, spreads };
+        snapshot.allocations_of(job).for_each(|allocation| tally.count(snapshot, allocation, 1));
+        tally
+    }
+
+    pub fn replace(&mut self, snapshot: &Snapshot, old: Option<&Allocation>, new: &Allocation) {
+        old.into_iter().for_each(|old| self.count(snapshot, old, -1));
+        self.count(snapshot, new, 1);
+    }
+
+    fn count(&mut self, snapshot: &Snapshot, allocation: &Allocation, change: i32) {
+        let Some(node) = counted_on(snapshot, allocation) else { return };
+        let add = |count: &mut u32| *count = count.saturating_add_signed(change);
+        let in_group = allocation.group == self.group.name;
+        if in_group {
+            add(self.on_node.entry(node.id).or_default());
+        }
+        let counters = self.distinct.iter_mut().chain(&mut self.spreads);
+        for counter in counters.filter(|counter| in_group || counter.among == Among::Job) {
+            if let Some(value) = resolve(counter.attribute, node) {
+                add(counter.counts.entry(value).or_default());
+            }
+        }
+    }
+
+    /// The points that a node gets for what is and is not there, as if `replaced` were gone.
+    pub fn weigh(
+        &self,
+        snapshot: &Snapshot,
+        node: &NodeInfo,
+        replaced: Option<&Allocation>,
+    ) -> Result<f64, Refusal> {
+        let vacated = replaced.and_then(|allocation| counted_on(snapshot, allocation));
+        let placement = &self.group.placement;
+        for (rule, counter) in placement.distinct.iter().zip(&self.distinct) {
+            let value = resolve(counter.attribute, node);
+            if value.is_none_or(|value| counter.of(&value, vacated) >= rule.limit) {
+                let (attribute, limit) = (rule.attribute.clone(), rule.limit);
+                return Err(Refusal::Distinct { attribute, limit });
+            }
+        }
+
+        let size = f64::from(self.group.count.max(1));
+        let here = self.on_node.get(&node.id).copied().unwrap_or(0);
+        let crowding = match here.saturating_sub(vacated.is_some_and(|it| it.id == node.id).into())
+        {
+            0 => 0.0,
+            others => f64::from(others + 1) / size,
+        };
+        let total: f64 = placement.spreads.iter().map(|spread| f64::from(spread.weight)).sum();
+        let spreads = placement.spreads.iter().zip(&self.spreads).map(|(spread, counter)| {
+            counter.shortfall(spread, size, node, vacated) * f64::from(spread.weight)
+        });
+        Ok(SPREAD_POINTS * spreads.sum::<f64>() / total.max(1.0) - crowding)
+    }
+}
+
+impl Counter<'_> {
+    fn of(&self, value: &str, vacated: Option<&NodeInfo>) -> u32 {
+        let freed = vacated.and_then(|node| resolve(self.attribute, node));
+        let count = self.counts.get(value).copied().unwrap_or(0);
+        count.saturating_sub((freed.as_deref() == Some(value)).into())
+    }
+
+    /// How many allocations the node's value is short of its share. Only differences matter, so
+    /// in an even spread every share is taken as zero.
+    fn shortfall(
+        &self,
+        spread: &Spread,
+        size: f64,
+        node: &NodeInfo,
+        vacated: Option<&NodeInfo>,
+    ) -> f64 {
+        let Some(value) = resolve(self.attribute, node) else { return -size };
+        let target = |value: &str| spread.targets.iter().find(|(named, _)| named == value);
+        let (percent, count) = match target(&value) {
+            Some((_, percent)) => (f64::from(*percent), self.of(&value, vacated)),
+            None if spread.targets.is_empty() => (0.0, self.of(&value, vacated)),
+            // The values without a target share what the targets leave.
+            None => {
+                let named = spread.targets.iter().filter(|(named, _)| named != "*");
+                let taken: f64 = named.map(|(_, percent)| f64::from(*percent)).sum();
+                let rest = target("*").map_or(100.0 - taken, |(_, percent)| f64::from(*percent));
+                let others = self.counts.keys().filter(|value| target(value).is_none());
+                (rest, others.map(|value| self.of(value, vacated)).sum())
+            }
+        };
+        size * percent / 100.0 - f64::from(count)
+    }
+}
+
+/// The node that an allocation counts on: none once it has ended or is told to.
+fn counted_on<'s>(snapshot: &'s Snapshot, allocation: &Allocation) -> Option<&'s NodeInfo> {
+    let counts = allocation.stop.is_none() && !snapshot.phase(allocation.id).has_ended();
+    snapshot.node(allocation.node).filter(|_| counts).map(|node| &node.info)
+}

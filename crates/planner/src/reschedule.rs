@@ -1,0 +1,63 @@
+//! When a failed allocation is replaced.
+
+use std::time::Duration;
+
+use kafila_model::{Allocation, DelayFunction, Reschedule, Timestamp};
+
+use crate::clock::later;
+
+/// By this many attempts any delay that grows has passed any sensible `max_delay`.
+const REMEMBERED: usize = 32;
+
+/// `None` if the policy allows no further attempt.
+pub fn due_at(policy: &Reschedule, failed: &Allocation, failed_at: Timestamp) -> Option<Timestamp> {
+    let attempts = attempts(policy, failed, failed_at).len();
+    let allowed = policy.limit.is_none_or(|limit| attempts < limit.attempts as usize);
+    allowed.then(|| later(failed_at, delay(policy, attempts)))
+}
+
+/// The earlier attempts that still count against the limit and toward the delay.
+pub fn attempts<'a>(
+    policy: &Reschedule,
+    failed: &'a Allocation,
+    failed_at: Timestamp,
+) -> &'a [Timestamp] {
+    let all = &failed.reschedules;
+    let forgiven = match policy.limit {
+        Some(limit) => all.partition_point(|at| later(*at, limit.interval) <= failed_at),
+        // A copy that ran for longer than the longest delay was no part of a crash loop.
+        None if later(failed.created_at, policy.max_delay) < failed_at => all.len(),
+        None => all.len().saturating_sub(REMEMBERED),
+    };
+    &all[forgiven..]
+}
+
+fn delay(policy: &Reschedule, attempts: usize) -> Duration {
+    let factor = match policy.delay_function {
+        DelayFunction::Constant => return policy.delay,
+        DelayFunction::Exponential => (0..attempts).fold(1u32, |it, _| it.saturating_mul(2)),
+        DelayFunction::Fibonacci => {
+            (0..attempts).fold((1u32, 1u32), |(a, b), _| (b, a.saturating_add(b))).0
+        }
+    };
+    let ceiling = if policy.max_delay.is_zero() { Duration::MAX } else { policy.max_delay };
+    policy.delay.saturating_mul(factor).min(ceiling)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delays_grow_by_their_function_up_to_the_ceiling() {
+        for (delay_function, expected) in [
+            (DelayFunction::Constant, [5, 5, 5, 5, 5, 5, 5]),
+            (DelayFunction::Exponential, [5, 10, 20, 40, 60, 60, 60]),
+            (DelayFunction::Fibonacci, [5, 5, 10, 15, 25, 40, 60]),
+        ] {
+            let (first, max_delay) = (Duration::from_secs(5), Duration::from_mins(1));
+            let policy = Reschedule { limit: None, delay: first, delay_function, max_delay };
+            assert_eq!([0, 1, 2, 3, 4, 5, 500].map(|n| delay(&policy, n).as_secs()), expected);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The places that a group has to fill, and who is in each.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kafila_model::{Allocation, Group, JobKind, JobVersion, Node, NodeId, Snapshot, StopReason};
+
+use crate::{gateways::Gateways, placement::Suitability, silence::Presence, view::View};
+
+/// A place for one allocation: an index of a service job, or a node for a system job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot {
+    Index(u32),
+    Node(NodeId),
+}
+
+impl Slot {
+    pub fn of(allocation: &Allocation, kind: JobKind) -> Self {
+        match kind {
+            JobKind::Service => Self::Index(allocation.index),
+            JobKind::System => Self::Node(allocation.node),
+        }
+    }
+}
+
+/// The allocations of one slot, oldest first.
+#[derive(Default)]
+pub struct Occupants<'a> {
+    /// Not told to stop, though perhaps failed. There are several only after a disconnection.
+    pub current: Vec<&'a Allocation>,
+    pub former: Vec<&'a Allocation>,
+}
+
+impl<'a> Occupants<'a> {
+    /// The allocation that fills the slot.
+    pub fn holder(&self, view: &View) -> Option<(&'a Allocation, Presence)> {
+        let current = self.current.iter().map(|&it| (it, view.presence(it)));
+        current
+            .filter(|(_, presence)| matches!(presence, Presence::Present | Presence::Awaited(_)))
+            .max_by_key(|(_, presence)| *presence == Presence::Present)
+    }
+
+    /// For a vacant slot: the allocation that was taken from it, if it was not given up on purpose.
+    pub fn evicted(&self) -> Option<&'a Allocation> {
+        let was_evicted = |allocation: &&&Allocation| {
+            matches!(allocation.stop, Some(StopReason::NodeLost | StopReason::Drained))
+        };
+        self.current.last().or(self.former.last().filter(was_evicted)).copied()
+    }
+}
+
+pub struct Roster<'a> {
+    pub version: &'a JobVersion,
+    pub group: &'a Arc<Group>,
+    pub slots: BTreeMap<Slot, Occupants<'a>>,
+    /// Allocations that have no slot, and why.
+    pub surplus: Vec<(&'a Allocation, StopReason)>,
+}
+
+impl<'a> Roster<'a> {
+    pub fn all(snapshot: &'a Snapshot, version: &'a JobVersion, gateways: &Gateways) -> Vec<Self> {
+        let job = &version.job;
+        let mut allocations = Vec::from_iter(snapshot.allocations_of(&job.key));
+        allocations.sort_by_key(|allocation| allocation.created_at);
+        let mut by_group = BTreeMap::<&str, BTreeMap<Slot, Occupants>>::new();
+        for allocation in allocations {
+            let slots = by_group.entry(&allocation.group).or_default();
+            let occupants = slots.entry(Slot::of(allocation, job.kind)).or_default();
+            match allocation.stop {
+                None => occupants.current.push(allocation),
+                Some(_) => occupants.former.push(allocation),
+            }
+        }
+        let roster = |group: &'a Arc<Group>| {
+            let mut found = by_group.remove(&*group.name).unwrap_or_default();
+            let mut roster = Self { version, group, slots: BTreeMap::new(), surplus: Vec::new() };
+            match job.kind {
+                JobKind::Service => roster.slots.extend((0..group.count).map(|index| {
+                    (Slot::Index(index), found.remove(&Slot::Index(index)).unwrap_or_default())
+                })),
+                JobKind::System if group.count == 0 => {}
+                JobKind::System => roster.claim_nodes(snapshot, gateways, &mut found),
+            }
+            let left = found.into_values().rev().flat_map(|occupants| occupants.current);
+            roster.surplus.extend(left.map(|allocation| (allocation, StopReason::NotNeeded)));
+            roster
+        };
+        job.groups.iter().map(roster).collect()
+    }
+
+    /// A system job has a slot on each node that suits it. One that takes no new work keeps what
+    /// it has, and what is on a silent one is left alone until it is back or lost.
+    fn claim_nodes(
+        &mut self,
+        snapshot: &Snapshot,
+        gateways: &Gateways,
+        found: &mut BTreeMap<Slot, Occupants<'a>>,
+    ) {
+        let suitability = Suitability::new(&self.version.job, self.group);
+        let is_open = |node: &Node| node.eligible && node.drain.is_none();
+        for node in snapshot.nodes().filter(|node| suitability.check(&node.info).is_ok()) {
+            let slot = Slot::Node(node.info.id);
+            let occupants = found.remove(&slot).unwrap_or_default();
+            if !node.is_ready() || (occupants.current.is_empty() && !is_open(node)) {
+                continue;
+            }
+            let fronts = gateways.before_group(&self.version.job, self.group, 0, &node.info);
+            if let Some(front) = fronts.iter().find(|front| front.excludes(&node.info)) {
+                let reason = StopReason::OutOfZone { gateway: front.name.clone() };
+                self.surplus.extend(occupants.current.iter().map(|&it| (it, reason.clone())));
+            } else {
+                self.slots.insert(slot, occupants);
+            }
+        }
+    }
+
+    /// The holders that can be acted on: those that are not on a silent node.
+    pub fn present<'s>(
+        &'s self,
+        view: &'s View,
+    ) -> impl Iterator<Item = (Slot, &'a Allocation)> + 's {
+        self.slots.iter().filter_map(|(slot, occupants)| match occupants.holder(view)? {
+            (holder, Presence::Present) => Some((*slot, holder)),
+            _ => None,
+        })
+    }
+
+    /// How many slots are vacant or have an outdated holder.
+    pub fn outstanding(&self, view: &View) -> u32 {
+        let holders = self.slots.values().map(|occupants| occupants.holder(view));
+        holders.filter(|holder| holder.is_none_or(|(it, _)| view.is_outdated(it))).count() as u32
+    }
+}

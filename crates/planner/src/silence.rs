@@ -1,0 +1,78 @@
+//! How long to wait for an allocation whose node has stopped answering.
+
+use std::{cell::OnceCell, time::Duration};
+
+use kafila_model::{Allocation, SilenceWait, Snapshot, Timestamp};
+
+use crate::{clock::later, view::View};
+
+/// Nodes that are cut off together are marked down up to a heartbeat (5 s) apart. Nothing is decided
+/// for this long, so that the first of many is not taken for a lone failure.
+const TOGETHER: Duration = Duration::from_secs(6);
+
+/// When most nodes go silent together, the fault is likely near the servers, and the tasks still
+/// run. This outlasts a switch's reboot, and still recovers by itself from a real loss.
+const OUTAGE_WAIT: Duration = Duration::from_mins(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// Its node is ready, or it has ended and its node no longer matters.
+    Present,
+    /// It keeps its slot.
+    Awaited(SilenceWait),
+    /// It is replaced, and may still come back until `lost_after`.
+    Disconnected,
+    Lost,
+}
+
+/// When each silent node went silent, in order, and how many nodes there are.
+#[derive(Default)]
+pub struct Silence(OnceCell<(Vec<Timestamp>, usize)>);
+
+impl Silence {
+    /// Whether several nodes, and more than half of those that were up, went silent at this time.
+    fn was_outage(&self, snapshot: &Snapshot, since: Timestamp) -> bool {
+        let (times, nodes) = self.0.get_or_init(|| {
+            let mut times = Vec::from_iter(snapshot.nodes().filter_map(|node| node.down_since));
+            times.sort();
+            (times, snapshot.nodes().count())
+        });
+        let earlier = times.partition_point(|at| later(*at, TOGETHER) <= since);
+        let together = times.partition_point(|at| *at < later(since, TOGETHER)) - earlier;
+        together > 1 && together * 2 > nodes - earlier
+    }
+}
+
+impl View<'_> {
+    pub fn presence(&self, allocation: &Allocation) -> Presence {
+        let Self { snapshot, clock, .. } = self;
+        let Some(node) = snapshot.node(allocation.node) else { return Presence::Lost };
+        let silent = node.down_since.filter(|_| !snapshot.phase(allocation.id).has_ended());
+        let Some(since) = silent else { return Presence::Present };
+        if node.drain.and_then(|drain| drain.deadline).is_some_and(|at| clock.reached(at)) {
+            return Presence::Lost;
+        }
+        let policy = snapshot.group_of(allocation).map(|it| it.disconnect).unwrap_or_default();
+        if !policy.replace && (allocation.stop.is_none() || self.has_successor(allocation)) {
+            return Presence::Awaited(SilenceWait::Pinned);
+        }
+        if !clock.reached(later(since, TOGETHER)) {
+            return Presence::Awaited(SilenceWait::Ordinary);
+        }
+        let until = later(since, OUTAGE_WAIT);
+        let outage = allocation.outage == Some(since) || self.silence.was_outage(snapshot, since);
+        if outage && !clock.reached(until) {
+            Presence::Awaited(SilenceWait::Outage { until })
+        } else if allocation.stop.is_some() || clock.reached(later(since, policy.lost_after)) {
+            Presence::Lost
+        } else {
+            Presence::Disconnected
+        }
+    }
+
+    /// Whether another copy would start if this allocation were declared lost.
+    fn has_successor(&self, allocation: &Allocation) -> bool {
+        let mut waiting = self.snapshot.waiting_for(allocation.id);
+        waiting.any(|waiter| waiter.job == allocation.job && waiter.stop.is_none())
+    }
+}
