@@ -94,3 +94,94 @@ async fn admit(
     connection.send(&reply).await?;
     outcome
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use kafila_trust::{NodeKey, SealingKey};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::Dialler;
+
+    fn secret() -> JoinSecret {
+        JoinSecret::new("the join secret of these tests").unwrap()
+    }
+
+    fn authority() -> Authority {
+        let sealing = SealingKey::new(&SealingKey::generate().unwrap()).unwrap();
+        let (cluster, secrets) = Authority::found("dc1", &sealing).unwrap();
+        Authority::open(&cluster, &secrets, &sealing).unwrap()
+    }
+
+    fn alone() -> Servers {
+        Servers { leader: Leader::Here, others: Vec::new() }
+    }
+
+    async fn listener() -> TcpListener {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap()
+    }
+
+    /// Has a node dial a server that lacks the secret, and answers it as `reply` says.
+    async fn dial_impostor(reply: impl AsyncFnOnce(JoinRequest) -> JoinReply) -> LinkError {
+        let listener = listener().await;
+        let key = NodeKey::new(&NodeKey::generate().unwrap()).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let mut node = Dialler::new(vec![address], secret(), key);
+        let impostor = async {
+            let (socket, _) = listener.accept().await.unwrap();
+            let (mut connection, ..) = handshake(socket, &authority()).await.unwrap();
+            let request = connection.receive().await.unwrap();
+            connection.send(&reply(request).await).await.unwrap();
+        };
+        tokio::join!(node.dial(), impostor).0.err().expect("the node joined").remove(0).1
+    }
+
+    #[tokio::test]
+    async fn a_node_does_not_take_its_own_proof_for_a_servers() {
+        let echo = async |JoinRequest { proof, signing_request }| {
+            let authority = authority();
+            let certificate = authority.certify_node(&signing_request).unwrap();
+            let root = authority.cluster().root.clone();
+            JoinReply::Joined { proof, root, certificate, servers: alone() }
+        };
+        assert!(matches!(dial_impostor(echo).await, LinkError::WrongSecret));
+    }
+
+    #[tokio::test]
+    async fn a_proof_cannot_be_relayed_to_the_real_server() {
+        let relay = async |request: JoinRequest| {
+            let real = listener().await;
+            let serve = async {
+                let (socket, _) = real.accept().await.unwrap();
+                accept(socket, &authority(), Some(&secret()), alone()).await
+            };
+            let pass_on = async {
+                let (address, config) = (real.local_addr().unwrap(), tls::joining().unwrap());
+                let mut onward = Connection::open(address, config, Purpose::Join).await.unwrap();
+                onward.send(&request).await.unwrap();
+                onward.receive().await.unwrap()
+            };
+            let (caller, reply) = tokio::join!(serve, pass_on);
+            assert!(matches!(caller, Err(LinkError::WrongSecret)));
+            reply
+        };
+        assert!(matches!(dial_impostor(relay).await, LinkError::WrongSecret));
+    }
+
+    #[tokio::test]
+    async fn a_node_cannot_query_other_nodes_as_a_server_does() {
+        let (authority, listener) = (authority(), listener().await);
+        let key = NodeKey::new(&NodeKey::generate().unwrap()).unwrap();
+        let certificate = authority.certify_node(&key.request).unwrap();
+        let as_node = tls::node(&authority.cluster().root, &certificate, &key).unwrap();
+        for config in [as_node, tls::joining().unwrap()] {
+            let call = Connection::open(listener.local_addr().unwrap(), config, Purpose::Forward);
+            let serve = async {
+                accept(listener.accept().await.unwrap().0, &authority, None, alone()).await
+            };
+            assert!(matches!(tokio::join!(call, serve).1, Err(LinkError::Stranger)));
+        }
+    }
+}
