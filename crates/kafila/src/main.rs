@@ -1,1 +1,59 @@
-fn main() {}
+//! The `kafila` binary: an agent, and a command line that is a client of its HTTP API.
+
+mod agent;
+mod alloc;
+mod client;
+mod command;
+mod demo;
+mod flags;
+mod job;
+mod lookup;
+mod node;
+mod operator;
+mod server;
+mod service;
+mod terminal;
+mod up;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+use tokio::runtime::Builder;
+
+use crate::command::Cli;
+
+fn main() -> ExitCode {
+    // A keeper or a proxy may have to change namespaces, which only a single thread can do.
+    if let Some(code) = kafila_host::run_subprocess() {
+        return code;
+    }
+    let invocation = flags::normalise(Cli::command(), std::env::args_os());
+    let failure = command::failure_code(&invocation.command);
+    match invocation.args.and_then(Cli::try_parse_from) {
+        Ok(cli) => run(cli).unwrap_or_else(|error| {
+            terminal::complain(&error);
+            failure
+        }),
+        // This is also how clap delivers help.
+        Err(usage) => {
+            drop(usage.print());
+            if usage.use_stderr() { failure } else { ExitCode::SUCCESS }
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    cli.colour.apply();
+    let mut builder = match cli.command.hosts_an_agent() {
+        true => Builder::new_multi_thread(),
+        false => Builder::new_current_thread(),
+    };
+    let runtime = builder.enable_all().build().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(cli.command.run());
+    runtime.shutdown_background();
+    let code = outcome?;
+    terminal::delivered().context("cannot write to standard output")?;
+    Ok(code)
+}

@@ -1,0 +1,57 @@
+//! `kafila alloc`.
+
+mod logs;
+mod status;
+
+use anyhow::Result;
+use kafila_api::wire::{AllocationStub, DesiredStatus};
+use kafila_model::Cause;
+pub use logs::{LogsArgs, log};
+pub use status::show;
+
+use crate::{
+    job,
+    terminal::{Table, Text, Tone, Toned, row, units},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show an allocation's addresses, checks, usage and events
+    Status(status::StatusArgs),
+    /// Print a task's output
+    Logs(LogsArgs),
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Status(args) => args.run().await,
+            Self::Logs(args) => args.run().await,
+        }
+    }
+}
+
+pub fn table<'a>(all: impl IntoIterator<Item = &'a AllocationStub>, verbose: bool) -> Table<7> {
+    let rows = all.into_iter().map(|one| {
+        let (id, created) = (units::id(one.id, verbose), units::ago(one.create_time.timestamp()));
+        let (version, status) = (one.job_version, one.client_status.toned());
+        row![id, &one.name, &one.node_name, version, one.desired_status, status, created]
+    });
+    Table::new(["ID", "Name", "Node", "Version", "Desired", "Status", "Created"], rows)
+}
+
+/// As it is now, which a deployment's verdict is not. `causes` are those of its job.
+pub fn health(allocation: &AllocationStub, causes: &[Cause]) -> Text {
+    if allocation.desired_status == DesiredStatus::Stop || !job::is_live(allocation) {
+        return Tone::Faint.of("-");
+    }
+    match causes_of(allocation, causes).map(Cause::is_routine).min() {
+        None => Tone::Good.of("healthy"),
+        Some(true) => Tone::Wary.of("waiting"),
+        Some(false) => Tone::Bad.of("unhealthy"),
+    }
+}
+
+fn causes_of<'a>(of: &AllocationStub, causes: &'a [Cause]) -> impl Iterator<Item = &'a Cause> {
+    causes.iter().filter(|cause| matches!(cause, Cause::Allocation { id, .. } if *id == of.id))
+}

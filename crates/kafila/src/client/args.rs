@@ -1,0 +1,69 @@
+use anyhow::{Context, Result, ensure};
+use http::{HeaderValue, Uri, uri::Authority};
+
+use super::Client;
+
+const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
+
+/// An empty variable counts as one that is not set.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Agent")]
+pub struct ClientArgs {
+    /// Where the agent's API is [default: http://127.0.0.1:4646]
+    #[arg(long, value_name = "URL", env = "NOMAD_ADDR", hide_env_values = true)]
+    address: Option<String>,
+    /// The namespace to work in
+    #[arg(long, value_name = "NAME", env = "NOMAD_NAMESPACE", hide_env_values = true)]
+    namespace: Option<String>,
+    /// The region that the agent must be in
+    #[arg(long, value_name = "NAME", env = "NOMAD_REGION", hide_env_values = true)]
+    region: Option<String>,
+    /// Sent as X-Nomad-Token
+    #[arg(long, value_name = "SECRET", env = "NOMAD_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+impl ClientArgs {
+    pub fn open(&self) -> Result<Client> {
+        let address = given(&self.address).unwrap_or(DEFAULT_ADDRESS);
+        let authority = authority(address).with_context(|| {
+            format!("cannot use {address:?} (-address or NOMAD_ADDR), which should look like {DEFAULT_ADDRESS}")
+        })?;
+        let token = given(&self.token).map(HeaderValue::from_str).transpose();
+        Ok(Client {
+            namespace: given(&self.namespace).map(Into::into),
+            region: given(&self.region).map(Into::into),
+            token: token.context("the token has characters that a header cannot carry")?,
+            ..Client::new(authority)
+        })
+    }
+}
+
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+fn authority(address: &str) -> Result<Authority> {
+    let uri: Uri = address.parse()?;
+    ensure!(matches!(uri.scheme_str(), None | Some("http")), "the API is plain HTTP");
+    ensure!(matches!(uri.path(), "" | "/") && uri.query().is_none(), "it has a path");
+    let authority = uri.authority().context("it names no host")?;
+    let port = authority.as_str().strip_prefix(authority.host()).context("it has a user name")?;
+    ensure!(port.is_empty() || authority.port().is_some(), "its port is not a number up to 65535");
+    Ok(authority.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::authority;
+
+    #[test]
+    fn takes_only_addresses_that_it_can_honour() {
+        for good in ["http://127.0.0.1:4646", "http://[::1]:1/", "localhost:4646", "http://a"] {
+            assert!(authority(good).is_ok(), "{good}");
+        }
+        for bad in ["https://a:1", "http://a:1/v1", "http://a:99999", "http://u@a:1", "/", "a b"] {
+            assert!(authority(bad).is_err(), "{bad}");
+        }
+    }
+}

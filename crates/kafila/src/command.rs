@@ -1,0 +1,155 @@
+//! The tree of commands.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::{
+    agent, alloc,
+    client::ClientArgs,
+    demo, job, lookup, node, operator, server, service,
+    terminal::{ColourArgs, say},
+    up, why,
+};
+
+const AFTERWORD: &str = "\
+As in Nomad, a flag takes one dash or two, and run, plan, validate, status, stop, init and logs
+work without their first word.
+
+To try it:  kafila job init && kafila up example.nomad.hcl";
+
+#[derive(clap::Parser)]
+#[command(name = "kafila", bin_name = "kafila", about, version, after_help = AFTERWORD)]
+#[command(args_override_self = true, disable_version_flag = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the version
+    #[arg(short = 'v', long, action = clap::ArgAction::Version)]
+    version: (),
+    #[command(flatten)]
+    pub colour: ColourArgs,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run jobs on a throwaway one-node cluster, until Ctrl-C
+    Up(up::UpArgs),
+    /// Be a server, a node or both
+    Agent(Box<agent::AgentArgs>),
+    /// Run, inspect and stop jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Inspect allocations and read their logs
+    #[command(subcommand)]
+    Alloc(alloc::Command),
+    /// Inspect and drain nodes
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Inspect services and their health
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Say what is wrong with a service or a job
+    Why(why::WhyArgs),
+    /// Inspect the servers
+    #[command(subcommand)]
+    Server(server::Command),
+    /// Save and restore the cluster's state
+    #[command(subcommand)]
+    Operator(operator::Command),
+    /// Print the version
+    Version,
+
+    /// Short for `job run`
+    #[command(hide = true)]
+    Run(job::RunArgs),
+    /// Short for `job plan`
+    #[command(hide = true)]
+    Plan(job::PlanArgs),
+    /// Short for `job validate`
+    #[command(hide = true)]
+    Validate(job::ValidateArgs),
+    /// Short for `job stop`
+    #[command(hide = true)]
+    Stop(job::StopArgs),
+    /// Short for `job init`
+    #[command(hide = true)]
+    Init(job::InitArgs),
+    /// Short for `alloc logs`
+    #[command(hide = true)]
+    Logs(alloc::LogsArgs),
+    /// Show a job, an allocation or a node, or list the jobs
+    #[command(hide = true)]
+    Status(StatusArgs),
+    /// The apps of the example job
+    #[command(hide = true)]
+    Demo(demo::DemoArgs),
+}
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    /// An ID, or the start of one
+    id: Option<String>,
+    /// Show IDs in full
+    #[arg(long)]
+    verbose: bool,
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+impl Command {
+    pub fn hosts_an_agent(&self) -> bool {
+        matches!(self, Self::Up(_) | Self::Agent(_))
+    }
+
+    pub async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Up(args) => return up::run(args).await,
+            Self::Agent(args) => return agent::run(*args).await,
+            Self::Demo(args) => return demo::run(args).await,
+            Self::Job(command) => return command.run().await,
+            Self::Run(args) => return args.run().await,
+            Self::Plan(args) => return args.run().await,
+            Self::Alloc(command) => command.run().await?,
+            Self::Node(command) => command.run().await?,
+            Self::Service(command) => command.run().await?,
+            Self::Why(args) => args.run().await?,
+            Self::Server(command) => command.run().await?,
+            Self::Operator(command) => command.run().await?,
+            Self::Version => say!("kafila {}", env!("CARGO_PKG_VERSION")),
+            Self::Validate(args) => args.run()?,
+            Self::Stop(args) => args.run().await?,
+            Self::Init(args) => args.run()?,
+            Self::Logs(args) => args.run().await?,
+            Self::Status(args) => args.run().await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl StatusArgs {
+    async fn run(self) -> Result<()> {
+        let (client, verbose) = (self.client.open()?, self.verbose);
+        let Some(id) = self.id else { return job::list(&client).await };
+        match lookup::anything(&client, &id).await? {
+            lookup::Found::Job(stub) => job::show(&client, &stub, verbose).await,
+            lookup::Found::Allocation(id) => alloc::show(&client, id, verbose).await,
+            lookup::Found::Node(id) => node::show(&client, id, verbose).await,
+        }
+    }
+}
+
+/// The exit code of a command that fails. For a plan, 1 means that there are changes.
+pub fn failure_code(command: &str) -> ExitCode {
+    if command == "plan" { ExitCode::from(255) } else { ExitCode::FAILURE }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_tree_is_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

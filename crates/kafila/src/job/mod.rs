@@ -1,0 +1,84 @@
+//! `kafila job`.
+
+mod diff;
+mod entrances;
+mod file;
+mod init;
+mod narrator;
+mod plan;
+mod rollout;
+mod run;
+mod status;
+mod stop;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+pub use entrances::print_entrances;
+pub use file::{JobFile, ValidateArgs, VariableArgs};
+pub use init::InitArgs;
+use kafila_api::wire::{AllocationStub, ClientStatus, EvalStatus, Evaluation};
+use kafila_model::{EvalId, JobId};
+pub use narrator::Narrator;
+pub use plan::PlanArgs;
+pub use rollout::{Outcome, follow};
+pub use run::{RunArgs, submit};
+pub use status::{list, show, table};
+pub use stop::{StopArgs, until_ended};
+
+use crate::client::{Client, Endpoint};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Submit a job and follow its deployment
+    #[command(after_help = run::EXIT_CODES)]
+    Run(RunArgs),
+    /// Show what submitting a job would change
+    #[command(after_help = plan::EXIT_CODES)]
+    Plan(PlanArgs),
+    /// Check a job file; this needs no agent
+    Validate(ValidateArgs),
+    /// Show a job and what is wrong with it, or list the jobs
+    Status(status::StatusArgs),
+    /// Stop jobs and wait for their allocations to end
+    Stop(StopArgs),
+    /// Write an example job file
+    Init(InitArgs),
+}
+
+impl Command {
+    pub async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(args) => return args.run().await,
+            Self::Plan(args) => return args.run().await,
+            Self::Validate(args) => args.run()?,
+            Self::Status(args) => args.run().await?,
+            Self::Stop(args) => args.run().await?,
+            Self::Init(args) => args.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn endpoint(job: &JobId) -> Endpoint {
+    Endpoint::new("job").join(job)
+}
+
+pub fn allocations(job: &JobId) -> Endpoint {
+    endpoint(job).join("allocations")
+}
+
+pub fn causes(job: &JobId) -> Endpoint {
+    Endpoint::new("kafila/job").join(job).join("causes")
+}
+
+/// Whether an allocation's node has yet to say that it ended, and is still heard from.
+pub fn is_live(allocation: &AllocationStub) -> bool {
+    matches!(allocation.client_status, ClientStatus::Pending | ClientStatus::Running)
+}
+
+/// Returns once the planner has acted on a change to a job.
+async fn planned(client: &Client, evaluation: EvalId) -> Result<Evaluation> {
+    let watch = client.watch::<Evaluation>(Endpoint::new("evaluation").join(evaluation));
+    Ok(watch.until(|evaluation| evaluation.status != EvalStatus::Pending).await?)
+}

@@ -1,0 +1,177 @@
+//! Following a submitted job until it runs or plainly will not.
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use kafila_api::wire::{
+    AllocationStub, ClientStatus, Deployment, DeploymentStatus, DesiredStatus, Evaluation,
+};
+use kafila_model::{Cause, DeploymentId, EvalId, JobId, Obstacle};
+use tokio::time::Instant;
+
+use super::{Narrator, narrator::sleep_until, plan::unplaced};
+use crate::{
+    client::{Client, Endpoint},
+    terminal::{Tone, say, units},
+};
+
+/// A thousand allocations should not mean a thousand lines of progress.
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+/// Without a deployment, running is success. Checks and gateways get this long to catch up, so
+/// that the URLs printed next work.
+const CATCH_UP: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Running,
+    Failed,
+    Unplaced,
+}
+
+impl From<Outcome> for ExitCode {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Running => Self::SUCCESS,
+            Outcome::Failed => Self::FAILURE,
+            Outcome::Unplaced => Self::from(2),
+        }
+    }
+}
+
+pub async fn follow(
+    client: &Client,
+    job: &JobId,
+    evaluation: EvalId,
+    mut narrator: Narrator,
+) -> Result<Outcome> {
+    let began = Instant::now();
+    let evaluation = super::planned(client, evaluation).await?;
+    let outcome = if !evaluation.failed_tg_allocs.is_empty() {
+        narrator.conclude(&unplaced(&evaluation.failed_tg_allocs));
+        Outcome::Unplaced
+    } else if let Some(deployment) = deployment_of(client, &evaluation).await? {
+        follow_deployment(client, job, deployment, &mut narrator).await?
+    } else {
+        follow_allocations(client, job, &mut narrator).await?
+    };
+    let took = began.elapsed().as_secs_f64();
+    match outcome {
+        Outcome::Running => say!(Good: "Job \"{job}\" is running ({took:.1}s)"),
+        Outcome::Failed => say!(Bad: "Job \"{job}\" did not deploy"),
+        Outcome::Unplaced => say!(Bad: "Job \"{job}\" does not fit"),
+    }
+    Ok(outcome)
+}
+
+/// Submitting an unchanged job starts no deployment, but an earlier one may still be under way.
+async fn deployment_of(client: &Client, evaluation: &Evaluation) -> Result<Option<DeploymentId>> {
+    if evaluation.deployment_id.is_some() {
+        return Ok(evaluation.deployment_id);
+    }
+    let latest = super::endpoint(&evaluation.job_id).join("deployment");
+    let latest = client.watch::<Option<Deployment>>(latest).next().await?;
+    Ok(latest.filter(|latest| latest.status == DeploymentStatus::Running).map(|latest| latest.id))
+}
+
+async fn follow_deployment(
+    client: &Client,
+    job: &JobId,
+    id: DeploymentId,
+    narrator: &mut Narrator,
+) -> Result<Outcome> {
+    let mut deployments = client.watch::<Deployment>(Endpoint::new("deployment").join(id));
+    let mut causes = client.watch::<Vec<Cause>>(super::causes(job));
+    let mut deployment = deployments.next().await?;
+    let (mut shown, mut next_line) = (String::new(), Instant::now());
+    while deployment.status == DeploymentStatus::Running {
+        let progress = progress(&deployment);
+        let line_due = (progress != shown).then_some(next_line);
+        tokio::select! {
+            latest = deployments.next() => deployment = latest?,
+            latest = causes.next() => narrator.hear(latest?),
+            () = narrator.speak() => {}
+            () = sleep_until(line_due) => {
+                narrator.say(Tone::Plain.of(&progress));
+                (shown, next_line) = (progress, Instant::now() + PROGRESS_EVERY);
+            }
+        }
+    }
+    if deployment.status == DeploymentStatus::Successful {
+        return Ok(Outcome::Running);
+    }
+    narrator.say(Tone::Bad.of(&deployment.status_description));
+    Ok(Outcome::Failed)
+}
+
+fn progress(deployment: &Deployment) -> String {
+    let groups = deployment.task_groups.iter();
+    let groups =
+        groups.map(|(name, of)| format!("{name} {}/{}", of.healthy_allocs, of.desired_total));
+    format!("version {}, healthy: {}", deployment.job_version, units::list(groups))
+}
+
+async fn follow_allocations(
+    client: &Client,
+    job: &JobId,
+    narrator: &mut Narrator,
+) -> Result<Outcome> {
+    let mut allocations = client.watch::<Vec<AllocationStub>>(super::allocations(job));
+    let mut causes = client.watch::<Vec<Cause>>(super::causes(job));
+    let mut running = all_run(&allocations.next().await?);
+    let mut current = causes.next().await?;
+    let mut enough_at = None;
+    loop {
+        if let Some(outcome) = current.iter().find_map(verdict) {
+            narrator.conclude(&current);
+            return Ok(outcome);
+        }
+        if running && current.is_empty() {
+            return Ok(Outcome::Running);
+        }
+        narrator.hear(current.clone());
+        let rolled_out = running && current.iter().all(is_about_health);
+        enough_at = rolled_out.then(|| enough_at.unwrap_or_else(|| Instant::now() + CATCH_UP));
+        tokio::select! {
+            latest = allocations.next() => running = all_run(&latest?),
+            latest = causes.next() => current = latest?,
+            () = narrator.speak() => {}
+            () = sleep_until(enough_at) => {
+                narrator.conclude(&current);
+                return Ok(Outcome::Running);
+            }
+        }
+    }
+}
+
+/// An allocation that has ended is history; if it still matters, there is a cause that says so.
+fn all_run(allocations: &[AllocationStub]) -> bool {
+    !allocations.iter().any(|allocation| {
+        allocation.desired_status == DesiredStatus::Run
+            && allocation.client_status == ClientStatus::Pending
+    })
+}
+
+/// What a cause says of the whole job, if it leaves nothing to wait for.
+fn verdict(cause: &Cause) -> Option<Outcome> {
+    match cause {
+        Cause::Unplaced { .. } => Some(Outcome::Unplaced),
+        Cause::Halted { .. } | Cause::Allocation { obstacle: Obstacle::Ended { .. }, .. } => {
+            Some(Outcome::Failed)
+        }
+        Cause::Allocation { .. } | Cause::Queued { .. } => None,
+    }
+}
+
+fn is_about_health(cause: &Cause) -> bool {
+    use Obstacle::{Check, NodeSilent, OutOfZone, Path, Restarting, Settling};
+    let Cause::Allocation { obstacle, .. } = cause else { return false };
+    matches!(
+        obstacle,
+        Check { .. }
+            | Path { .. }
+            | Settling(_)
+            | Restarting { .. }
+            | OutOfZone { .. }
+            | NodeSilent { .. }
+    )
+}

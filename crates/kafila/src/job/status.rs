@@ -1,0 +1,181 @@
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use kafila_api::wire::{AllocationStub, Deployment, JobStub, JobSummary};
+use kafila_model::{Cause, JobKind};
+
+use crate::{
+    alloc,
+    client::{Client, ClientArgs, Endpoint},
+    lookup,
+    terminal::{self, Fields, Table, Text, Toned, row, say, units},
+};
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    /// A job's ID, or the start of one
+    job: Option<String>,
+    /// Show only the job's own fields
+    #[arg(long)]
+    short: bool,
+    /// Include the allocations of an earlier, purged job of the same ID
+    #[arg(long)]
+    all_allocs: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Show IDs in full
+    #[arg(long)]
+    verbose: bool,
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+/// With Nomad's keys, and the causes beside them.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Report {
+    summary: JobSummary,
+    allocations: Vec<AllocationStub>,
+    latest_deployment: Option<Deployment>,
+    kafila_causes: Vec<Cause>,
+}
+
+impl StatusArgs {
+    pub async fn run(self) -> Result<()> {
+        let client = self.client.open()?;
+        let jobs = match &self.job {
+            Some(typed) => vec![lookup::job(&client, typed).await?],
+            None if self.json => client.get(Endpoint::new("jobs")).await?,
+            None => return list(&client).await,
+        };
+        let mut reports = Vec::new();
+        for job in &jobs {
+            reports.push(report(&client, job, self.all_allocs).await?);
+        }
+        if self.json {
+            return terminal::json(&reports);
+        }
+        for (job, report) in jobs.iter().zip(reports) {
+            print_fields(job);
+            if !self.short {
+                print_report(&client, job, report, self.verbose).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub async fn list(client: &Client) -> Result<()> {
+    let jobs: Vec<JobStub> = client.get(Endpoint::new("jobs")).await?;
+    if jobs.is_empty() {
+        say!("No jobs")
+    } else {
+        table(&jobs).print()
+    }
+    Ok(())
+}
+
+pub fn table(jobs: &[JobStub]) -> Table<5> {
+    let rows = jobs.iter().map(|job| {
+        let submitted = units::date(job.submit_time.timestamp());
+        row![&job.id, kind(job), job.priority, status(job), submitted]
+    });
+    Table::new(["ID", "Type", "Priority", "Status", "Submit Date"], rows)
+}
+
+pub async fn show(client: &Client, job: &JobStub, verbose: bool) -> Result<()> {
+    let report = report(client, job, false).await?;
+    print_fields(job);
+    print_report(client, job, report, verbose).await
+}
+
+async fn report(client: &Client, job: &JobStub, all: bool) -> Result<Report> {
+    let client = client.in_namespace(&job.namespace);
+    Ok(Report {
+        summary: job.job_summary.clone(),
+        allocations: client.get(super::allocations(&job.id).with("all", all)).await?,
+        latest_deployment: client.get(super::endpoint(&job.id).join("deployment")).await?,
+        kafila_causes: client.get(super::causes(&job.id)).await?,
+    })
+}
+
+fn print_fields(job: &JobStub) {
+    Fields::default()
+        .with("ID", &job.id)
+        .with("Name", &job.name)
+        .with("Submit Date", units::date(job.submit_time.timestamp()))
+        .with("Type", kind(job))
+        .with("Priority", job.priority)
+        .with("Datacenters", job.datacenters.join(","))
+        .with("Namespace", &job.namespace)
+        .with("Node Pool", &job.node_pool)
+        .with("Status", status(job))
+        .print();
+}
+
+async fn print_report(client: &Client, job: &JobStub, report: Report, verbose: bool) -> Result<()> {
+    if !report.kafila_causes.is_empty() {
+        terminal::heading("Causes");
+        report.kafila_causes.iter().for_each(|cause| terminal::line(&[cause.toned()]));
+    }
+    let groups = report.summary.summary.iter().map(|(name, of)| {
+        row![name, of.queued, of.starting, of.running, of.failed, of.complete, of.lost, of.unknown]
+    });
+    let titles =
+        ["Task Group", "Queued", "Starting", "Running", "Failed", "Complete", "Lost", "Unknown"];
+    Table::new(titles, groups).print_under("Summary");
+    if let Some(deployment) = &report.latest_deployment {
+        print_deployment(deployment, verbose);
+    }
+    let mut allocations = report.allocations;
+    allocations
+        .sort_by_key(|one| (!super::is_live(one), one.name.clone(), Reverse(one.create_time)));
+    let rows = allocations.iter().map(|one| {
+        let (id, health) = (units::id(one.id, verbose), alloc::health(one, &report.kafila_causes));
+        let restarts: u32 = one.task_states.values().map(|task| task.restarts).sum();
+        let (status, created) =
+            (one.client_status.toned(), units::ago(one.create_time.timestamp()));
+        let (node, group, version) = (&one.node_name, &one.task_group, one.job_version);
+        row![id, node, group, version, one.desired_status, status, health, restarts, created]
+    });
+    let titles = [
+        "ID",
+        "Node",
+        "Task Group",
+        "Version",
+        "Desired",
+        "Status",
+        "Health",
+        "Restarts",
+        "Created",
+    ];
+    Table::new(titles, rows).print_under("Allocations");
+    super::print_entrances(&client.in_namespace(&job.namespace), &job.id).await
+}
+
+fn print_deployment(deployment: &Deployment, verbose: bool) {
+    terminal::heading("Latest Deployment");
+    Fields::default()
+        .with("ID", units::id(deployment.id, verbose))
+        .with("Version", deployment.job_version)
+        .with("Status", deployment.status.toned())
+        .with("Description", &deployment.status_description)
+        .print();
+    let groups = deployment.task_groups.iter().map(|(name, of)| {
+        row![name, of.desired_total, of.placed_allocs, of.healthy_allocs, of.unhealthy_allocs]
+    });
+    let titles = ["Task Group", "Desired", "Placed", "Healthy", "Unhealthy"];
+    Table::new(titles, groups).print_under("Deployed");
+}
+
+fn kind(job: &JobStub) -> &'static str {
+    match job.kind {
+        JobKind::Service => "service",
+        JobKind::System => "system",
+    }
+}
+
+fn status(job: &JobStub) -> Text {
+    job.status.tone().of(format!("{}{}", job.status, if job.stop { " (stopped)" } else { "" }))
+}
