@@ -33,10 +33,15 @@ impl HostPattern {
         (kind, std::cmp::Reverse(text.len()))
     }
 
+    /// The part of a Host header that patterns are matched against.
+    pub fn bare_host(authority: &str) -> &str {
+        let host = without_port(authority);
+        host.strip_suffix('.').unwrap_or(host)
+    }
+
     /// `authority` is a Host header: any case, with or without a port or a final dot.
     pub fn matches(&self, authority: &str) -> bool {
-        let host = without_port(authority);
-        let host = host.strip_suffix('.').unwrap_or(host).as_bytes();
+        let host = Self::bare_host(authority).as_bytes();
         match self {
             Self::Exact(name) => host.eq_ignore_ascii_case(name.as_bytes()),
             Self::Suffix(suffix) => {
