@@ -1,43 +1,31 @@
 //! The data plane: sidecars, gateways and path probes, driven by a table.
 //!
+//! A table is compiled (`compile`) into a handler for each listener. A handler leads to a
+//! `balancer`, which picks a `peer`: one instance, as one caller sees it. A peer is dialled on this
+//! node or through a `tunnel`, and either way is admitted by `instances` on the node that runs it.
+//! From there bytes go through a `relay`, or requests through `http`.
+//!
 //! An inner crate of kafila, not a public API.
 
+mod backoff;
+mod balancer;
+mod compile;
+mod ejection;
+mod handler;
+mod http;
+mod instances;
+mod listener;
+mod mesh;
+mod paths;
+mod peer;
+mod proxy;
+mod relay;
+mod shared_dial;
 mod sockets;
+mod stream;
+mod tally;
+mod tunnel;
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
-
-use kafila_model::{AllocId, InstanceId, PathVerdict, ServiceId};
-use kafila_routes::{Credentials, Socket, Table};
+pub use proxy::Proxy;
 pub use sockets::Sockets;
-use tokio::sync::watch;
-
-#[derive(Debug, thiserror::Error)]
-pub enum CredentialsError {
-    #[error("the cluster's root certificate is unusable: {0}")]
-    Root(String),
-}
-
-#[derive(Clone)]
-pub struct Proxy(watch::Sender<BTreeMap<AllocId, Vec<PathVerdict>>>);
-
-impl Proxy {
-    pub fn new(_: Arc<dyn Sockets>) -> Self {
-        Self(watch::Sender::default())
-    }
-
-    pub async fn apply(&self, _: Table) -> BTreeMap<Socket, io::Error> {
-        BTreeMap::new()
-    }
-
-    pub fn set_credentials(&self, _: Credentials) -> Result<(), CredentialsError> {
-        Ok(())
-    }
-
-    pub fn withdraw(&self, _: AllocId, _: &[ServiceId]) {}
-
-    pub async fn drain(&self, _: &[InstanceId], _: Duration) {}
-
-    pub fn paths(&self) -> watch::Receiver<BTreeMap<AllocId, Vec<PathVerdict>>> {
-        self.0.subscribe()
-    }
-}
+pub use tunnel::CredentialsError;

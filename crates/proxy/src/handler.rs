@@ -1,0 +1,21 @@
+//! What a listener does with a connection: a table's role, with every name resolved.
+
+use std::sync::Arc;
+
+use kafila_model::Protocol;
+
+use crate::{balancer::Balancer, http::Hosts, mesh::Mesh};
+
+pub enum Handler {
+    /// An upstream, a TCP gateway or a relay.
+    Single(Route),
+    Gateway(Hosts<Route>),
+    Expose(Vec<(String, Route)>),
+    Tunnel(Arc<Mesh>),
+}
+
+pub struct Route {
+    pub balancer: Arc<Balancer>,
+    /// What the apps are spoken to in.
+    pub protocol: Protocol,
+}

@@ -1,0 +1,84 @@
+//! A message's body on its way through, with whatever must last as long as it does.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use hyper::body::{Frame, Incoming, SizeHint};
+
+use super::pool::Lease;
+use crate::tally::Mark;
+
+#[derive(Default)]
+pub struct Body {
+    source: Source,
+    /// The connection to the app, for a response.
+    pub lease: Option<Lease>,
+    /// Keeps the client's connection from counting as idle.
+    pub busy: Option<Mark>,
+}
+
+#[derive(Default)]
+enum Source {
+    #[default]
+    Empty,
+    Text(Bytes),
+    Streamed(Incoming),
+}
+
+impl Body {
+    pub fn text(text: String) -> Self {
+        Self { source: Source::Text(text.into()), lease: None, busy: None }
+    }
+
+    pub fn streamed(body: Incoming) -> Self {
+        Self { source: Source::Streamed(body), lease: None, busy: None }
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        // If the body was not read to its end, hyper closes the connection and it is never ready.
+        if let Some(lease) = self.lease.take() {
+            lease.give_back();
+        }
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        match &mut self.source {
+            Source::Empty => Poll::Ready(None),
+            Source::Text(text) => {
+                let frame = Frame::data(std::mem::take(text));
+                self.source = Source::Empty;
+                Poll::Ready(Some(Ok(frame)))
+            }
+            Source::Streamed(body) => Pin::new(body).poll_frame(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.source {
+            Source::Empty => true,
+            Source::Text(_) => false,
+            Source::Streamed(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            Source::Empty => SizeHint::with_exact(0),
+            Source::Text(text) => SizeHint::with_exact(text.len() as u64),
+            Source::Streamed(body) => body.size_hint(),
+        }
+    }
+}

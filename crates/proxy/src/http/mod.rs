@@ -1,0 +1,27 @@
+//! HTTP/1.1 and HTTP/2 in the clear, from clients and to apps.
+
+mod body;
+mod client_socket;
+mod forward;
+mod headers;
+mod hosts;
+mod pool;
+mod refusal;
+mod request;
+mod server;
+
+pub use hosts::Hosts;
+pub use pool::Pool;
+pub use server::serve;
+
+/// The most that a request's or a response's head may take. Envoy allows 60 KiB.
+const MAX_HEAD_BYTES: u32 = 64 * 1024;
+/// The most that one HTTP/2 stream can make the proxy hold.
+const STREAM_WINDOW: u32 = 256 * 1024;
+
+/// What an app is spoken to in.
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Http1,
+    Http2,
+}

@@ -1,0 +1,200 @@
+//! The HTTP connections that one caller keeps to one instance.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use http::{Request, Response};
+use hyper::{
+    body::Incoming,
+    client::conn::{TrySendError, http1, http2},
+};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use kafila_model::{DialFault, PathFault};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Dialect, MAX_HEAD_BYTES, STREAM_WINDOW, body::Body};
+use crate::{
+    peer::{Connection, Peer, Tenure},
+    shared_dial::SharedDial,
+    tally::{Mark, Tally},
+};
+
+/// An unused connection is closed after this long, or at most twice this. That is under the minute
+/// after which many servers close theirs, and a close from their side can race a request.
+const IDLE_LIMIT: Duration = Duration::from_secs(25);
+/// Bounds the descriptors that a burst leaves behind.
+const MAX_IDLE: usize = 512;
+/// What HTTP/2 asks every server to allow. More requests get another connection, so that
+/// long-lived streams cannot make them wait.
+const MAX_STREAMS: u32 = 100;
+
+#[derive(Default)]
+pub struct Pool {
+    /// The most recently used is last, and is taken first, so that the surplus ages.
+    http1: Mutex<Vec<Kept<http1::SendRequest<Body>>>>,
+    http2: Mutex<Vec<(Kept<http2::SendRequest<Body>>, Tally)>>,
+    dialling: SharedDial,
+}
+
+/// Dropping its last sender closes a connection, once what is on it has finished.
+pub struct Kept<S> {
+    sender: S,
+    recall: CancellationToken,
+    last_used: Instant,
+}
+
+/// A connection, or a share of one, for one exchange.
+pub enum Lease {
+    Http1 { kept: Kept<http1::SendRequest<Body>>, pool: Arc<Pool> },
+    Http2 { sender: http2::SendRequest<Body>, recall: CancellationToken, _stream: Mark },
+}
+
+impl Pool {
+    pub(super) fn find(self: &Arc<Self>, dialect: Dialect) -> Option<Lease> {
+        match dialect {
+            Dialect::Http1 => self.find_http1(),
+            Dialect::Http2 => self.find_http2(),
+        }
+    }
+
+    pub(super) async fn dial(
+        self: &Arc<Self>,
+        peer: &Peer,
+        dialect: Dialect,
+    ) -> Result<Lease, PathFault> {
+        match dialect {
+            // Boxed, or every request's future would be as large as a dial.
+            Dialect::Http1 => Box::pin(self.dial_http1(peer)).await,
+            Dialect::Http2 => {
+                self.dialling.find_or(|| self.find_http2(), || self.dial_http2(peer)).await
+            }
+        }
+    }
+
+    fn find_http1(self: &Arc<Self>) -> Option<Lease> {
+        let mut idle = self.http1.lock();
+        // One that is not ready is still sending the last request's body.
+        let index = idle.iter().rposition(|k| k.sender.is_ready() && !k.recall.is_cancelled())?;
+        Some(Lease::Http1 { kept: idle.remove(index), pool: self.clone() })
+    }
+
+    fn find_http2(&self) -> Option<Lease> {
+        let mut shared = self.http2.lock();
+        let (kept, streams) = shared.iter_mut().find(|(kept, streams)| {
+            streams.count() < MAX_STREAMS as usize && !kept.recall.is_cancelled()
+        })?;
+        Some(kept.share(streams))
+    }
+
+    async fn dial_http1(self: &Arc<Self>, peer: &Peer) -> Result<Lease, PathFault> {
+        let Connection { stream, recall } = peer.dial(Tenure::Kept).await?;
+        let interest = recall.clone().drop_guard();
+        let (sender, connection) = http1::Builder::new()
+            .max_header_size(MAX_HEAD_BYTES as usize)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(handshake_fault)?;
+        tokio::spawn(drive(Arc::downgrade(self), connection.with_upgrades(), interest));
+        let kept = Kept { sender, recall, last_used: Instant::now() };
+        Ok(Lease::Http1 { kept, pool: self.clone() })
+    }
+
+    async fn dial_http2(self: &Arc<Self>, peer: &Peer) -> Result<Lease, PathFault> {
+        let Connection { stream, recall } = peer.dial(Tenure::Kept).await?;
+        let interest = recall.clone().drop_guard();
+        let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
+            .max_header_list_size(MAX_HEAD_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(handshake_fault)?;
+        let (mut kept, streams) =
+            (Kept { sender, recall, last_used: Instant::now() }, Tally::default());
+        let lease = kept.share(&streams);
+        self.http2.lock().push((kept, streams));
+        tokio::spawn(drive(Arc::downgrade(self), connection, interest));
+        Ok(lease)
+    }
+
+    fn put_back(&self, mut kept: Kept<http1::SendRequest<Body>>) {
+        kept.last_used = Instant::now();
+        let mut idle = self.http1.lock();
+        // Asked under the lock, or a recall's sweep could pass before it is back.
+        if !kept.recall.is_cancelled() && idle.len() < MAX_IDLE {
+            idle.push(kept);
+        }
+    }
+
+    fn sweep(&self) {
+        let now = Instant::now();
+        let is_fresh = |last_used: Instant| now < last_used + IDLE_LIMIT;
+        self.http1.lock().retain(|kept| !kept.recall.is_cancelled() && is_fresh(kept.last_used));
+        self.http2.lock().retain(|(kept, streams)| {
+            !kept.recall.is_cancelled() && (streams.count() > 0 || is_fresh(kept.last_used))
+        });
+    }
+}
+
+impl Kept<http2::SendRequest<Body>> {
+    fn share(&mut self, streams: &Tally) -> Lease {
+        self.last_used = Instant::now();
+        let (sender, recall) = (self.sender.clone(), self.recall.clone());
+        Lease::Http2 { sender, recall, _stream: streams.mark() }
+    }
+}
+
+/// Runs a connection, and has it taken out of the pool when it is recalled, idle or closed.
+async fn drive(pool: Weak<Pool>, connection: impl Future, interest: DropGuard) {
+    let recall = interest.token();
+    let tend = async {
+        loop {
+            let recalled = recall.run_until_cancelled(sleep(IDLE_LIMIT)).await.is_none();
+            pool.upgrade().inspect(|pool| pool.sweep());
+            if recalled {
+                break;
+            }
+        }
+    };
+    let run = async {
+        // Its errors reach the requests that they concern.
+        connection.await;
+        recall.cancel();
+    };
+    tokio::join!(run, tend);
+}
+
+fn handshake_fault(error: hyper::Error) -> PathFault {
+    PathFault::App(DialFault::Other(error.to_string()))
+}
+
+impl Lease {
+    pub async fn send(
+        &mut self,
+        request: Request<Body>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
+        match self {
+            Self::Http1 { kept, .. } => kept.sender.try_send_request(request).await,
+            Self::Http2 { sender, .. } => sender.try_send_request(request).await,
+        }
+    }
+
+    pub fn give_back(self) {
+        if let Self::Http1 { kept, pool } = self {
+            pool.put_back(kept);
+        }
+    }
+
+    /// Keeps the connection from being offered again.
+    pub fn discard(self) {
+        match self {
+            Self::Http1 { kept: Kept { recall, .. }, .. } | Self::Http2 { recall, .. } => {
+                recall.cancel()
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The answers that the proxy gives itself. They name no address or process, since anyone may read
+//! them: the details are in the gateway's path verdicts.
+
+use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use kafila_model::PathFault;
+
+use super::body::Body;
+use crate::balancer::Failure;
+
+pub enum Refusal {
+    Malformed(&'static str),
+    Unsupported(&'static str),
+    UnknownHost,
+    UnknownPath,
+    NoInstance,
+    Failed(&'static str),
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        tracing::debug!("a request was not answered: {failure}");
+        Self::Failed(match failure {
+            Failure::NoInstance | Failure::Dial(PathFault::NotAccepting) => {
+                return Self::NoInstance;
+            }
+            Failure::Dial(PathFault::Transport(_)) => "the instance's node is unreachable",
+            Failure::Dial(PathFault::WrongIdentity(_)) => "a certificate is missing or wrong",
+            Failure::Dial(PathFault::App(_)) => "cannot connect to the instance",
+            Failure::Exchange(error) if error.is_parse() => "the instance's answer is malformed",
+            Failure::Exchange(_) => "the instance failed before it answered",
+        })
+    }
+}
+
+impl Refusal {
+    pub fn response(self, is_grpc: bool) -> Response<Body> {
+        const UNIMPLEMENTED: u16 = 12;
+        const INTERNAL: u16 = 13;
+        const UNAVAILABLE: u16 = 14;
+        let (status, grpc_status, reason) = match self {
+            Self::Malformed(reason) => (StatusCode::BAD_REQUEST, INTERNAL, reason),
+            Self::Unsupported(reason) => (StatusCode::NOT_IMPLEMENTED, UNIMPLEMENTED, reason),
+            Self::UnknownHost => (StatusCode::NOT_FOUND, UNIMPLEMENTED, "no route for this host"),
+            Self::UnknownPath => (StatusCode::NOT_FOUND, UNIMPLEMENTED, "this path is not exposed"),
+            Self::NoInstance => {
+                (StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, "no instance is passing")
+            }
+            Self::Failed(reason) => (StatusCode::BAD_GATEWAY, UNAVAILABLE, reason),
+        };
+        let mut response = Response::new(Body::default());
+        let headers = response.headers_mut();
+        if is_grpc {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+            headers.insert("grpc-status", grpc_status.into());
+            headers.insert("grpc-message", HeaderValue::from_static(reason));
+        } else {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+            *response.status_mut() = status;
+            *response.body_mut() = Body::text(format!("{reason}\n"));
+        }
+        response
+    }
+}

@@ -1,0 +1,116 @@
+//! One request, from the client's head to the app's answer.
+
+use std::{net::IpAddr, sync::Arc};
+
+use arc_swap::ArcSwap;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request::Parts};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use kafila_model::Protocol;
+
+use super::{
+    Dialect, body::Body, client_socket::ClientSocket, forward::forward, headers, refusal::Refusal,
+};
+use crate::{
+    balancer::Balancer,
+    handler::Handler,
+    relay::{End, relay},
+    stream::Stream,
+    tally::Mark,
+};
+
+/// What the requests of one connection share.
+pub struct Client {
+    /// As it goes into `X-Forwarded-For`.
+    address: Option<HeaderValue>,
+    handler: Arc<ArcSwap<Handler>>,
+}
+
+struct Routed {
+    balancer: Arc<Balancer>,
+    dialect: Dialect,
+    upgrade: Option<OnUpgrade>,
+}
+
+pub async fn handle(client: Arc<Client>, request: Request<Incoming>, busy: Mark) -> Response<Body> {
+    let (mut head, body) = request.into_parts();
+    let is_grpc = headers::is_grpc(&head.headers);
+    let mut body = Body::streamed(body);
+    body.busy = Some(busy.clone());
+    let outcome = match client.route(&mut head, &body) {
+        Ok(routed) => routed.send(Request::from_parts(head, body)).await,
+        Err(refusal) => Err(refusal),
+    };
+    let mut response = outcome.unwrap_or_else(|refusal| refusal.response(is_grpc));
+    response.body_mut().busy = Some(busy);
+    response
+}
+
+impl Client {
+    pub fn new(address: IpAddr, handler: Arc<ArcSwap<Handler>>) -> Self {
+        Self { address: address.to_canonical().to_string().try_into().ok(), handler }
+    }
+
+    /// Chooses the service, and rewrites the head for it.
+    fn route(&self, head: &mut Parts, body: &Body) -> Result<Routed, Refusal> {
+        if head.method == Method::CONNECT {
+            return Err(Refusal::Unsupported("CONNECT is not supported"));
+        }
+        let host = headers::host(head)?;
+        let handler = self.handler.load();
+        let route = match &**handler {
+            Handler::Single(route) => route,
+            Handler::Gateway(hosts) => {
+                hosts.find(host.to_str().unwrap_or_default()).ok_or(Refusal::UnknownHost)?
+            }
+            // Byte for byte: whatever the app makes of another spelling, it never sees one.
+            Handler::Expose(paths) => {
+                let exposed = paths.iter().find(|(path, _)| path == head.uri.path());
+                &exposed.ok_or(Refusal::UnknownPath)?.1
+            }
+            Handler::Tunnel(_) => return Err(Refusal::UnknownHost),
+        };
+        // An upgraded connection could go on to ask for any path.
+        let upgrade = headers::upgrade(head).filter(|_| !matches!(**handler, Handler::Expose(_)));
+        let dialect = match route.protocol {
+            _ if upgrade.is_some() => Dialect::Http1,
+            Protocol::Http2 | Protocol::Grpc => Dialect::Http2,
+            // The service's protocol was unset after this connection was accepted.
+            Protocol::Tcp if head.version == Version::HTTP_2 => Dialect::Http2,
+            Protocol::Http | Protocol::Tcp => Dialect::Http1,
+        };
+        headers::rewrite_request(head, body, host, dialect)?;
+        if let (Handler::Gateway(_), Some(address)) = (&**handler, &self.address) {
+            headers::add_forwarded(&mut head.headers, address);
+        }
+        let upgrade = upgrade.and_then(|protocols| {
+            headers::set_upgrade(&mut head.headers, protocols);
+            head.extensions.remove()
+        });
+        Ok(Routed { balancer: route.balancer.clone(), dialect, upgrade })
+    }
+}
+
+impl Routed {
+    async fn send(self, request: Request<Body>) -> Result<Response<Body>, Refusal> {
+        let mut response = forward(&self.balancer, self.dialect, request).await?;
+        *response.version_mut() = Version::HTTP_11;
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            headers::strip_hop_by_hop(response.headers_mut());
+            return Ok(response);
+        }
+        let client = self.upgrade.ok_or(Refusal::Failed("the instance upgraded unasked"))?;
+        tokio::spawn(splice(client, hyper::upgrade::on(&mut response)));
+        Ok(response)
+    }
+}
+
+/// Takes both sockets from hyper, so that half-closes and resets pass as on any TCP connection.
+async fn splice(client: OnUpgrade, app: OnUpgrade) {
+    let Ok((client, app)) = tokio::try_join!(client, app) else { return };
+    let ends = (client.downcast::<TokioIo<ClientSocket>>(), app.downcast::<TokioIo<Stream>>());
+    let (Ok(client), Ok(app)) = ends else { return };
+    let ClientSocket { socket, unread, .. } = ClientSocket::take_back(client.io, &client.read_buf);
+    drop(client.read_buf);
+    relay(End::after(socket, unread), End::after(app.io.into_inner(), app.read_buf)).await;
+}

@@ -1,0 +1,196 @@
+//! A client's connection, in HTTP/1 or in HTTP/2 with prior knowledge.
+//!
+//! hyper holds some 24 KiB for a connection, so an idle HTTP/1 connection is *parked*: its socket
+//! is taken back, and given to a new hyper connection when the next request arrives.
+
+use std::{
+    convert::Infallible,
+    future::poll_fn,
+    io,
+    net::IpAddr,
+    pin::{Pin, pin},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::{Poll, ready},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use futures_util::FutureExt;
+use http::{Request, Response};
+use hyper::{
+    body::Incoming,
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::{
+    io::AsyncReadExt,
+    net::TcpStream,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    MAX_HEAD_BYTES, STREAM_WINDOW,
+    body::Body,
+    client_socket::ClientSocket,
+    request::{Client, handle},
+};
+use crate::{handler::Handler, tally::Tally};
+
+/// How long a request's head may take once it has begun: ample for a poor link, and a bound on
+/// what a deliberately slow client can hold.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a connection may wait for a request. It is Envoy's default, and longer than an outside
+/// load balancer's, which must be the one to close or it would race a request against the close.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
+/// Long enough that a busy connection never pays for new buffers.
+const PARK_AFTER: Duration = Duration::from_secs(1);
+/// The requests that one HTTP/2 client may have open. Above the usual hundred, for gRPC's streams.
+const MAX_STREAMS: u32 = 256;
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+struct Session {
+    client: Arc<Client>,
+    /// The bodies, either way, and the responses that are still awaited.
+    busy: Tally,
+    requests: AtomicU64,
+    closed: CancellationToken,
+}
+
+pub async fn serve(
+    socket: TcpStream,
+    address: IpAddr,
+    handler: Arc<ArcSwap<Handler>>,
+    closed: CancellationToken,
+) {
+    let client = Arc::new(Client::new(address, handler));
+    let session = Session { client, busy: Tally::default(), requests: AtomicU64::new(0), closed };
+    if let Err(error) = session.run(ClientSocket::new(socket)).await {
+        tracing::debug!("a connection from {address} ended: {error}");
+    }
+}
+
+impl Session {
+    async fn run(&self, mut io: ClientSocket) -> io::Result<()> {
+        if !self.has_more(&io).await? {
+            return Ok(());
+        }
+        // Each is boxed so that a parked connection's task is small.
+        if Box::pin(timeout(HEAD_TIMEOUT, starts_http2(&mut io))).await?? {
+            return Box::pin(self.http2(io)).await.map_err(io::Error::other);
+        }
+        while let Some(parked) = Box::pin(self.http1(io)).await.map_err(io::Error::other)? {
+            io = parked;
+            if !self.has_more(&io).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn has_more(&self, io: &ClientSocket) -> io::Result<bool> {
+        if !io.unread.is_empty() {
+            return Ok(true);
+        }
+        // Not `readable`, which can be left over from the last read.
+        let mut first = [0];
+        tokio::select! {
+            biased;
+            peeked = timeout(IDLE_TIMEOUT, io.socket.peek(&mut first)) => Ok(peeked?? > 0),
+            () = self.closed.cancelled() => Ok(false),
+        }
+    }
+
+    fn respond(
+        &self,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Result<Response<Body>, Infallible>> + use<> {
+        self.requests.fetch_add(1, Relaxed);
+        handle(self.client.clone(), request, self.busy.mark()).map(Ok)
+    }
+
+    async fn http2(&self, io: ClientSocket) -> hyper::Result<()> {
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)
+            .max_header_list_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(io), service_fn(|request| self.respond(request)));
+        let mut connection = pin!(connection);
+        let idle = async {
+            loop {
+                let seen = self.requests.load(Relaxed);
+                sleep(IDLE_TIMEOUT).await;
+                if self.requests.load(Relaxed) == seen && self.busy.count() == 0 {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            outcome = &mut connection => outcome,
+            () = idle => Ok(()),
+            () = self.closed.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        }
+    }
+
+    /// Returns the socket if it is to be parked.
+    async fn http1(&self, io: ClientSocket) -> hyper::Result<Option<ClientSocket>> {
+        let backed_up = io.backed_up.clone();
+        let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_header_size(MAX_HEAD_BYTES as usize)
+            .half_close(true)
+            .serve_connection(TokioIo::new(io), service_fn(|request| self.respond(request)))
+            .with_upgrades();
+        // Parking restarts the head's timeout, so it takes a whole request to earn it.
+        let before = self.requests.load(Relaxed);
+        let mut idle_since = before;
+        let mut park = pin!(sleep(PARK_AFTER));
+        let until_idle = poll_fn(|cx| {
+            if let Poll::Ready(outcome) = Pin::new(&mut connection).poll(cx) {
+                return Poll::Ready(Some(outcome));
+            }
+            let requests = self.requests.load(Relaxed);
+            if requests == before || self.busy.count() > 0 || backed_up.load(Relaxed) {
+                return Poll::Pending;
+            }
+            if std::mem::replace(&mut idle_since, requests) != requests {
+                park.as_mut().reset(Instant::now() + PARK_AFTER);
+            }
+            ready!(park.as_mut().poll(cx));
+            Poll::Ready(None)
+        });
+        let ended = tokio::select! {
+            biased;
+            ended = until_idle => ended,
+            () = self.closed.cancelled() => {
+                Pin::new(&mut connection).graceful_shutdown();
+                Some((&mut connection).await)
+            }
+        };
+        match ended {
+            Some(outcome) => outcome.map(|()| None),
+            None => Ok(connection.into_parts().map(|p| ClientSocket::take_back(p.io, &p.read_buf))),
+        }
+    }
+}
+
+/// Reads only as far as it takes to tell, and leaves that to be read again.
+async fn starts_http2(io: &mut ClientSocket) -> io::Result<bool> {
+    let mut start = Vec::with_capacity(HTTP2_PREFACE.len());
+    while start.len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(&start) {
+        if io.socket.read_buf(&mut start).await? == 0 {
+            break;
+        }
+    }
+    io.unread = start.into();
+    Ok(io.unread.starts_with(HTTP2_PREFACE))
+}

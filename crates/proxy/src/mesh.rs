@@ -1,0 +1,29 @@
+//! What every connection through this node shares.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use kafila_model::DialFault;
+use kafila_routes::Target;
+use tokio::net::TcpStream;
+
+use crate::{Sockets, instances::Instances, tunnel::Keyring};
+
+pub struct Mesh {
+    pub sockets: Arc<dyn Sockets>,
+    pub instances: Instances,
+    /// `None` until the first credentials arrive.
+    pub keyring: ArcSwapOption<Keyring>,
+}
+
+impl Mesh {
+    pub fn new(sockets: Arc<dyn Sockets>) -> Self {
+        Self { sockets, instances: Instances::default(), keyring: ArcSwapOption::empty() }
+    }
+
+    pub async fn connect(&self, target: &Target) -> Result<TcpStream, DialFault> {
+        let stream = self.sockets.connect(target).await?;
+        stream.set_nodelay(true).map_err(|error| DialFault::Other(error.to_string()))?;
+        Ok(stream)
+    }
+}

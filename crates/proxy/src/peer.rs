@@ -1,0 +1,170 @@
+//! One instance as one caller sees it: the way there, its pooled connections and its health.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use kafila_model::{DialFault, InstanceId, NodeId, PathFault, SpiffeId};
+use kafila_routes::Target;
+use tokio::{sync::Notify, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{ejection::Ejection, http::Pool, mesh::Mesh, stream::Stream, tunnel::Link};
+
+/// For callers with no setting of their own. It is Consul's default.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Saves asking again and again while the table catches up with a refusal from another node.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(500);
+/// One broken exchange may be the request's fault; three in a row are the instance's.
+const TOLERATED_BREAKS: u32 = 2;
+
+pub struct Peer {
+    pub way: Way,
+    pub pool: Arc<Pool>,
+    /// Asks the gateway's probe to look again now.
+    pub doubt: Notify,
+    mesh: Arc<Mesh>,
+    connect_timeout: Duration,
+    ejection: Ejection,
+    path_broken: AtomicBool,
+}
+
+#[derive(PartialEq)]
+pub enum Way {
+    /// Outside the mesh: a relay or an exposed path.
+    Direct(Target),
+    Instance {
+        id: InstanceId,
+        node: NodeId,
+        hop: Hop,
+    },
+}
+
+#[derive(PartialEq)]
+pub enum Hop {
+    Local(SpiffeId),
+    Tunnel(Arc<Link>),
+    /// On another node, which has no tunnel listener.
+    Missing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tenure {
+    /// The connection ends when its client is done.
+    Relayed,
+    /// The proxy keeps the connection, and so needs to hear of a recall.
+    Kept,
+}
+
+pub struct Connection {
+    pub stream: Stream,
+    /// Cancelled when a kept connection should take no more requests. Its keeper cancels it too,
+    /// on losing interest.
+    pub recall: CancellationToken,
+}
+
+impl Peer {
+    pub fn new(mesh: Arc<Mesh>, way: Way, connect_timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            way,
+            pool: Arc::default(),
+            doubt: Notify::new(),
+            mesh,
+            connect_timeout,
+            ejection: Ejection::new(),
+            path_broken: AtomicBool::new(false),
+        })
+    }
+
+    pub fn instance(&self) -> Option<(&InstanceId, NodeId)> {
+        match &self.way {
+            Way::Instance { id, node, .. } => Some((id, *node)),
+            Way::Direct(_) => None,
+        }
+    }
+
+    pub fn link(&self) -> Option<&Arc<Link>> {
+        match &self.way {
+            Way::Instance { hop: Hop::Tunnel(link), .. } => Some(link),
+            _ => None,
+        }
+    }
+
+    pub async fn dial(&self, tenure: Tenure) -> Result<Connection, PathFault> {
+        match &self.way {
+            Way::Direct(target) => {
+                let socket = self.in_time(self.connect(target)).await?;
+                // Nothing would recall it later, and an app with one thread would be tied up.
+                let recall = CancellationToken::new();
+                recall.cancel();
+                Ok(Connection { stream: Stream::Tcp { socket, _pass: None }, recall })
+            }
+            Way::Instance { id, hop: Hop::Local(identity), .. } => {
+                let admission = self.mesh.instances.admit(id, identity)?;
+                let socket = self.in_time(self.connect(&admission.target)).await?;
+                let stream = Stream::Tcp { socket, _pass: Some(admission.pass) };
+                Ok(Connection { stream, recall: admission.recall })
+            }
+            Way::Instance { id, hop: Hop::Tunnel(link), .. } => {
+                let seat = link.seat().await?;
+                self.in_time(seat.open(id, tenure)).await
+            }
+            Way::Instance { hop: Hop::Missing, .. } => {
+                Err(PathFault::Transport("it takes no mesh traffic from other nodes".into()))
+            }
+        }
+    }
+
+    async fn connect(&self, target: &Target) -> Result<tokio::net::TcpStream, PathFault> {
+        self.mesh.connect(target).await.map_err(PathFault::App)
+    }
+
+    async fn in_time<T>(
+        &self,
+        dial: impl Future<Output = Result<T, PathFault>>,
+    ) -> Result<T, PathFault> {
+        let limit = self.connect_timeout;
+        let late = |_| PathFault::App(DialFault::Other(format!("no answer within {limit:?}")));
+        timeout(limit, dial).await.map_err(late)?
+    }
+
+    pub fn is_in_rotation(&self) -> bool {
+        !self.is_path_broken()
+            && !self.ejection.is_ejected()
+            && self.link().is_none_or(|link| !link.is_ejected())
+    }
+
+    pub fn is_path_broken(&self) -> bool {
+        self.path_broken.load(Relaxed)
+    }
+
+    pub fn probed(&self, good: bool) {
+        // A probe only connects, so it cannot vouch for an app that connects and then fails.
+        if self.path_broken.swap(!good, Relaxed) && good {
+            self.ejection.succeed();
+        }
+    }
+
+    pub fn served(&self) {
+        self.ejection.succeed();
+    }
+
+    pub fn dial_failed(&self, fault: &PathFault) {
+        match fault {
+            PathFault::NotAccepting if self.link().is_none() => {}
+            PathFault::NotAccepting => self.ejection.eject_for(REFUSAL_PAUSE),
+            _ => self.ejection.fail(0),
+        }
+        if !self.is_path_broken() {
+            self.doubt.notify_one();
+        }
+    }
+
+    pub fn exchange_broke(&self) {
+        self.ejection.fail(TOLERATED_BREAKS);
+    }
+}

@@ -1,0 +1,71 @@
+//! The handle that the proxy's process drives.
+
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+
+use kafila_model::{AllocId, InstanceId, PathVerdict, ServiceId};
+use kafila_routes::{Credentials, Socket, Table};
+use tokio::sync::{Mutex, watch};
+
+use crate::{
+    CredentialsError, Sockets,
+    compile::{Callers, compile},
+    listener::Listeners,
+    mesh::Mesh,
+    paths::Paths,
+    tunnel::Keyring,
+};
+
+/// A node's data plane. Its listeners and probes end with its last clone.
+#[derive(Clone)]
+pub struct Proxy {
+    mesh: Arc<Mesh>,
+    paths: Arc<Paths>,
+    applied: Arc<Mutex<(Callers, Listeners)>>,
+}
+
+impl Proxy {
+    pub fn new(sockets: Arc<dyn Sockets>) -> Self {
+        let mesh = Arc::new(Mesh::new(sockets));
+        Self { paths: Paths::new(mesh.clone()), mesh, applied: Arc::default() }
+    }
+
+    /// Returns the listeners that could not be opened, which the next table tries again.
+    ///
+    /// A socket that stays keeps its connections. One that goes is closed on return: its HTTP
+    /// connections finish their requests, and its TCP connections run their course.
+    pub async fn apply(&self, table: Table) -> BTreeMap<Socket, io::Error> {
+        let (callers, listeners) = &mut *self.applied.lock().await;
+        self.mesh.instances.update(&table);
+        let compiled = compile(&self.mesh, &table, callers);
+        let failures = listeners.update(&*self.mesh.sockets, compiled.handlers).await;
+        // Last, so that a good path means a gateway that is listening.
+        self.paths.update(&compiled.gateways);
+        failures
+    }
+
+    /// Takes effect for new tunnels, and ends no connection. On an error nothing changes.
+    pub fn set_credentials(&self, credentials: Credentials) -> Result<(), CredentialsError> {
+        self.mesh.keyring.store(Some(Arc::new(Keyring::new(credentials)?)));
+        self.paths.retry_broken();
+        Ok(())
+    }
+
+    /// The task behind these services has exited. They are not accepting until a table has said
+    /// so and then the opposite, or for two seconds.
+    pub fn withdraw(&self, alloc: AllocId, services: &[ServiceId]) {
+        for service in services {
+            self.mesh.instances.withdraw(&InstanceId { alloc, service: service.clone() });
+        }
+    }
+
+    /// Returns when no caller on any node has a request or a TCP connection open to these
+    /// instances, or at the deadline. They accept nothing meanwhile.
+    pub async fn drain(&self, instances: &[InstanceId], deadline: Duration) {
+        self.mesh.instances.drain(instances, deadline).await;
+    }
+
+    /// By the gateway's allocation, and sorted. A path has no verdict until its first probe ends.
+    pub fn paths(&self) -> watch::Receiver<BTreeMap<AllocId, Vec<PathVerdict>>> {
+        self.paths.subscribe()
+    }
+}

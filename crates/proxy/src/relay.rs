@@ -1,0 +1,117 @@
+//! Copies bytes both ways, carrying half-closes and resets. An idle relay holds no buffer.
+
+use std::{
+    cell::RefCell,
+    future::poll_fn,
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Buf, Bytes};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+
+/// The most moved by one read: enough that system calls are a small part of a bulk transfer.
+pub const CHUNK: usize = 64 * 1024;
+
+thread_local! {
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; CHUNK].into());
+}
+
+/// A stream whose writes need no flush.
+pub trait Pipe: AsyncRead + AsyncWrite + Unpin {
+    /// Makes the other end see a failure, where a close would look like the end of the data.
+    fn reset(&mut self);
+}
+
+impl Pipe for TcpStream {
+    fn reset(&mut self) {
+        // It fails only on a socket that is past resetting.
+        self.set_zero_linger().ok();
+    }
+}
+
+/// One end of a relay.
+pub struct End<P> {
+    pipe: P,
+    /// Read from this end, and not yet taken by the other.
+    unsent: Bytes,
+    flow: Flow,
+}
+
+#[derive(PartialEq)]
+enum Flow {
+    Open,
+    Closing,
+    Closed,
+}
+
+impl<P: Pipe> End<P> {
+    pub fn new(pipe: P) -> Self {
+        Self::after(pipe, Bytes::new())
+    }
+
+    pub fn after(pipe: P, already_read: Bytes) -> Self {
+        Self { pipe, unsent: already_read, flow: Flow::Open }
+    }
+
+    fn poll_copy(&mut self, to: &mut impl Pipe, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.flow == Flow::Open {
+            while !self.unsent.is_empty() {
+                match ready!(Pin::new(&mut *to).poll_write(cx, &self.unsent))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    written => self.unsent.advance(written),
+                }
+            }
+            // Even an empty `Bytes` keeps its allocation.
+            self.unsent = Bytes::new();
+            ready!(SCRATCH.with_borrow_mut(|scratch| self.poll_chunk(to, scratch, cx)))?;
+        }
+        if self.flow == Flow::Closing {
+            ready!(Pin::new(to).poll_shutdown(cx))?;
+            self.flow = Flow::Closed;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_chunk(
+        &mut self,
+        to: &mut impl Pipe,
+        scratch: &mut [u8],
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut chunk = ReadBuf::new(scratch);
+        ready!(Pin::new(&mut self.pipe).poll_read(cx, &mut chunk))?;
+        if chunk.filled().is_empty() {
+            self.flow = Flow::Closing;
+            return Poll::Ready(Ok(()));
+        }
+        let written = match Pin::new(to).poll_write(cx, chunk.filled())? {
+            Poll::Ready(written) => written,
+            Poll::Pending => 0,
+        };
+        self.unsent = Bytes::copy_from_slice(&chunk.filled()[written..]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Runs until both ways are closed, or either fails.
+pub async fn relay(mut a: End<impl Pipe>, mut b: End<impl Pipe>) {
+    let outcome = poll_fn(|cx| {
+        // Both get their turn before a failure counts: an app may answer, and then hang up.
+        let (there, back) = (a.poll_copy(&mut b.pipe, cx), b.poll_copy(&mut a.pipe, cx));
+        match (there?, back?) {
+            (Poll::Ready(()), Poll::Ready(())) => Poll::Ready(io::Result::Ok(())),
+            _ => Poll::Pending,
+        }
+    })
+    .await;
+    // An abort is a caller on another node that let go of its stream: a close, and no failure.
+    if outcome.is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted) {
+        a.pipe.reset();
+        b.pipe.reset();
+    }
+}

@@ -1,0 +1,35 @@
+//! One dial at a time for a connection that many callers will share.
+
+use kafila_model::PathFault;
+use tokio::{sync::Mutex, time::Instant};
+
+#[derive(Default)]
+pub struct SharedDial {
+    last_failure: Mutex<Option<(Instant, PathFault)>>,
+}
+
+impl SharedDial {
+    /// `dial` leaves its connection where `find` looks. Those who waited for a dial that failed
+    /// share its fault, so that they do not time out one after another.
+    pub async fn find_or<T, F: Future<Output = Result<T, PathFault>>>(
+        &self,
+        find: impl Fn() -> Option<T>,
+        dial: impl FnOnce() -> F,
+    ) -> Result<T, PathFault> {
+        if let Some(found) = find() {
+            return Ok(found);
+        }
+        let arrived = Instant::now();
+        let mut last_failure = self.last_failure.lock().await;
+        if let Some(found) = find() {
+            return Ok(found);
+        }
+        if let Some((_, fault)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
+            return Err(fault.clone());
+        }
+        // Boxed, or every caller's future would be as large as a handshake.
+        let outcome = Box::pin(dial()).await;
+        *last_failure = outcome.as_ref().err().map(|fault| (Instant::now(), fault.clone()));
+        outcome
+    }
+}

@@ -1,0 +1,74 @@
+//! A byte stream to an app, whichever way it goes.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+
+use crate::{instances::Pass, relay::Pipe, tunnel::TunnelStream};
+
+pub enum Stream {
+    Tcp { socket: TcpStream, _pass: Option<Pass> },
+    Tunnel(TunnelStream),
+}
+
+impl Stream {
+    fn pipe(&mut self) -> Pin<&mut dyn Pipe> {
+        match self {
+            Self::Tcp { socket, .. } => Pin::new(socket),
+            Self::Tunnel(stream) => Pin::new(stream),
+        }
+    }
+}
+
+impl Pipe for Stream {
+    fn reset(&mut self) {
+        self.pipe().get_mut().reset();
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.get_mut().pipe().poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.get_mut().pipe().poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.get_mut().pipe().poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        matches!(self, Self::Tcp { .. })
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().pipe().poll_flush(cx)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().pipe().poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,62 @@
+//! The tunnels from one identity here to one identity on another node. Usually there is one.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use kafila_model::{PathFault, SpiffeId};
+use parking_lot::Mutex;
+
+use super::client::{Seat, Tunnel};
+use crate::{ejection::Ejection, mesh::Mesh, shared_dial::SharedDial};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct LinkKey {
+    pub caller: SpiffeId,
+    pub wanted: SpiffeId,
+    pub address: SocketAddr,
+    /// A gateway's tunnels are watched more closely.
+    pub for_gateway: bool,
+}
+
+pub struct Link {
+    pub key: LinkKey,
+    pub(super) mesh: Arc<Mesh>,
+    /// Takes all the node's instances out of rotation at once.
+    pub(super) ejection: Ejection,
+    /// Those that take new connections.
+    tunnels: Mutex<Vec<Tunnel>>,
+    dialling: SharedDial,
+}
+
+impl PartialEq for Link {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Link {
+    pub fn new(mesh: Arc<Mesh>, key: LinkKey) -> Arc<Self> {
+        let (tunnels, dialling) = Default::default();
+        Arc::new(Self { key, mesh, ejection: Ejection::new(), tunnels, dialling })
+    }
+
+    pub fn is_ejected(&self) -> bool {
+        self.ejection.is_ejected()
+    }
+
+    pub async fn seat(self: &Arc<Self>) -> Result<Seat, PathFault> {
+        let find = || self.tunnels.lock().iter_mut().find_map(Tunnel::free_seat);
+        let dial = || async {
+            let mut tunnel = Tunnel::dial(self).await.inspect_err(|_| self.ejection.fail(0))?;
+            self.ejection.succeed();
+            let seat = tunnel.seat();
+            self.tunnels.lock().push(tunnel);
+            Ok(seat)
+        };
+        self.dialling.find_or(find, dial).await
+    }
+
+    /// Lets go of the tunnels that are retired or long unused. Each closes after its last stream.
+    pub(super) fn sweep(&self) {
+        self.tunnels.lock().retain_mut(Tunnel::is_worth_keeping);
+    }
+}

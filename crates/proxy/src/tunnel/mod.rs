@@ -1,0 +1,17 @@
+//! Between nodes: TCP as CONNECT streams over pooled, mutually authenticated HTTP/2 connections.
+
+mod client;
+mod dial;
+mod heard;
+mod keyring;
+mod link;
+mod server;
+mod stream;
+mod verify;
+mod wire;
+
+pub use dial::knock;
+pub use keyring::{CredentialsError, Keyring};
+pub use link::{Link, LinkKey};
+pub use server::serve;
+pub use stream::TunnelStream;
