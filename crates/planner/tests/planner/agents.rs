@@ -1,0 +1,114 @@
+//! Every node's agent and proxy: what really runs, which the snapshot only hears about.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use kafila_model::*;
+use kafila_routes::Destination;
+
+#[derive(Default)]
+pub struct Agents {
+    pub processes: BTreeMap<AllocId, Process>,
+    /// Nodes cut off from the servers. What they run keeps running.
+    pub silent: BTreeSet<NodeId>,
+    /// What a gateway on the first node meets on the way to the second.
+    pub faults: BTreeMap<(NodeId, NodeId), PathFault>,
+    /// Ports that processes outside kafila listen on.
+    pub strangers: BTreeSet<u16>,
+    pub crashed: BTreeSet<AllocId>,
+}
+
+pub struct Process {
+    pub allocation: Arc<Allocation>,
+    stopping: bool,
+}
+
+type Routes = BTreeMap<ServiceName, Destination>;
+
+impl Agents {
+    /// One second's work: an allocation takes one to start and two to stop. Returns the statuses.
+    pub fn work(&mut self, snapshot: &Snapshot, routes: &Routes) -> Vec<(AllocId, AllocStatus)> {
+        let silent = self.silent.clone();
+        let is_connected = |allocation: &Allocation| !silent.contains(&allocation.node);
+        // A node that comes back first kills what was given up for lost.
+        self.processes.retain(|id, it| !is_connected(&it.allocation) || !snapshot.has_ended(*id));
+        let open = snapshot.allocations().filter(|it| !snapshot.phase(it.id).has_ended());
+        open.filter(|allocation| is_connected(allocation))
+            .filter_map(|it| Some((it.id, self.follow(snapshot, routes, &it.value)?)))
+            .collect()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.processes.values().any(|it| it.stopping && !self.silent.contains(&it.allocation.node))
+    }
+
+    fn follow(
+        &mut self,
+        snapshot: &Snapshot,
+        routes: &Routes,
+        allocation: &Arc<Allocation>,
+    ) -> Option<AllocStatus> {
+        let id = allocation.id;
+        let status = AllocStatus { version: allocation.version, ..AllocStatus::default() };
+        let Some(group) = snapshot.group_of(allocation).filter(|_| allocation.stop.is_none())
+        else {
+            if let Some(process) = self.processes.get_mut(&id).filter(|it| !it.stopping) {
+                process.stopping = true;
+                return None;
+            }
+            self.processes.remove(&id);
+            return Some(AllocStatus { phase: Phase::Complete, ..status });
+        };
+        let started = snapshot.report(id).is_some();
+        if !started && !allocation.after.iter().all(|other| snapshot.has_ended(*other)) {
+            return None;
+        }
+        let held = allocation.ports.iter().find(|port| self.strangers.contains(&port.host));
+        if let Some(port) = held.filter(|_| !self.processes.contains_key(&id)) {
+            let fault = SetupFault::DynamicPortHeld(PortHolder { port: port.host, process: None });
+            return Some(AllocStatus { fault: Some(fault), ..status });
+        }
+        let program = group.tasks.first().and_then(|task| task.env.get("PROGRAM"));
+        let runs = |name: &str| program.is_some_and(|program| program == name);
+        if runs("crashing") || self.crashed.contains(&id) {
+            self.processes.remove(&id);
+            return Some(AllocStatus { phase: Phase::Failed, ..status });
+        }
+        self.processes.insert(id, Process { allocation: allocation.clone(), stopping: false });
+        let services =
+            allocation.services.iter().map(|it| (it.id.clone(), checked(it, runs("sick"))));
+        let paths = self.probe(allocation, routes);
+        Some(AllocStatus { phase: Phase::Running, services: services.collect(), paths, ..status })
+    }
+
+    fn probe(&self, allocation: &Allocation, routes: &Routes) -> Vec<PathVerdict> {
+        let mut paths = Vec::new();
+        for gateway in &allocation.services {
+            let Some(ingress) = gateway.ingress() else { continue };
+            let verdict = |node, instance| {
+                let fault = self.faults.get(&(allocation.node, node)).cloned();
+                PathVerdict { gateway: gateway.id.clone(), node, instance, fault }
+            };
+            let routed = ingress.destinations().filter_map(|name| routes.get(name));
+            let endpoints = routed.flat_map(|destination| &destination.endpoints);
+            let served = endpoints.filter(|endpoint| ingress.serves(endpoint.zone.as_deref()));
+            paths.extend(served.map(|it| verdict(it.node, Some(it.instance.clone()))));
+            let broken = self.faults.keys().filter(|(from, _)| *from == allocation.node);
+            paths.extend(broken.map(|(_, to)| verdict(*to, None)));
+        }
+        paths
+    }
+}
+
+fn checked(service: &Service, sick: bool) -> ServiceStatus {
+    let (health, status) = if sick { (Health::Critical, 500) } else { (Health::Passing, 200) };
+    let checks = service.checks.iter().map(|check| CheckStatus {
+        name: check.name.clone(),
+        health,
+        outcome: CheckOutcome::Http { status, body: String::new() },
+        since: Timestamp::UNIX_EPOCH,
+    });
+    ServiceStatus { serving: true, checks: checks.collect() }
+}

@@ -1,0 +1,162 @@
+//! What must always hold. It shares no logic with the planner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafila_model::*;
+use kafila_planner::{Plan, explain, plan};
+use kafila_routes::destination;
+
+use crate::world::World;
+
+pub fn plan_is_whole(world: &World, job: &JobKey, planned: &Plan) {
+    assert!(planned.wake_at.is_none_or(|at| at > world.now), "an alarm is already due");
+    if planned.steps.is_empty() {
+        return;
+    }
+    assert!(planned.steps.iter().all(|step| step.len() <= 32), "a step is too large");
+    let keys = Vec::from_iter(planned.steps.iter().flatten().map(Change::key));
+    assert_eq!(BTreeSet::from_iter(&keys).len(), keys.len(), "a record is written twice");
+    let mut after = world.snapshot.clone();
+    after.advance(planned.steps.concat());
+    let again = plan(&after, job, world.now, 1).steps;
+    assert!(again.is_empty(), "planning {job} twice changes {again:#?}");
+}
+
+/// Holds after each step, so wherever a plan is cut.
+pub fn step(before: &Snapshot, after: &Snapshot, changes: &[Change]) {
+    for change in changes {
+        if let Change::Delete(RecordKey::Allocation(id)) = change {
+            assert!(after.report(*id).is_none(), "a report outlives its allocation");
+        }
+        let Change::Put(Record::Allocation(allocation)) = change else { continue };
+        let node = after.node(allocation.node).unwrap();
+        let wanted = after.allocations_on(node.info.id).map(|it| &**it);
+        fits(node, wanted.filter(|it| it.stop.is_none() && !after.has_ended(it.id)));
+        if let Some(was) = before.allocation(allocation.id) {
+            assert!(was.stop.is_none() || allocation.stop.is_some(), "a stop is taken back");
+            continue;
+        }
+        assert!(node.is_ready(), "placed on a silent node");
+        let is_system = after.version_of(allocation).unwrap().job.kind == JobKind::System;
+        assert!(is_system || node.eligible, "placed on an ineligible node");
+        let mut others =
+            gateways_before(after, allocation).filter(|(it, _)| it.job != allocation.job);
+        assert!(others.all(|(_, ingress)| ingress.serves(node.info.zone())), "placed out of zone");
+    }
+}
+
+/// Holds for what really runs, stopping or not.
+pub fn processes(world: &World) {
+    let all = || world.agents.processes.values().map(|process| &*process.allocation);
+    for node in world.snapshot.nodes() {
+        fits(node, all().filter(|allocation| allocation.node == node.info.id));
+    }
+    let mut copies = BTreeMap::new();
+    for allocation in all().filter(|it| !world.agents.silent.contains(&it.node)) {
+        let Some(version) = world.snapshot.version_of(allocation) else { continue };
+        let group = version.job.group(&allocation.group).unwrap();
+        let may_double = group.disconnect.replace && !group.disconnect.lost_after.is_zero();
+        let node = (version.job.kind == JobKind::System).then_some(allocation.node);
+        if let Some(other_may) = copies.insert((allocation.name(), node), may_double) {
+            assert!(may_double || other_may, "{} runs twice", allocation.name());
+        }
+    }
+}
+
+fn fits<'a>(node: &Node, allocations: impl Iterator<Item = &'a Allocation>) {
+    let (mut used, mut ports) = (Resources::default(), node.info.reserved_ports.clone());
+    for allocation in allocations {
+        used = used + allocation.resources;
+        for port in &allocation.ports {
+            assert!(ports.insert(port.host), "port {} is given twice", port.host);
+        }
+    }
+    let excess = used.saturating_sub(node.info.capacity);
+    assert_eq!(excess, Resources::default(), "{} is overcommitted", node.info.name);
+}
+
+/// Planning by the agenda has left nothing that planning every job would do.
+pub fn nothing_left_to_do(world: &World) {
+    for job in BTreeSet::from_iter(world.snapshot.job_keys()) {
+        let missed = plan(&world.snapshot, job, world.now, 2).steps;
+        assert!(missed.is_empty(), "the agenda misses {missed:#?}");
+    }
+}
+
+pub fn routes(world: &World) {
+    let World { snapshot, agenda, .. } = world;
+    assert!(snapshot.service_names().all(|name| agenda.routes.contains_key(name)));
+    for (name, route) in &agenda.routes {
+        assert_eq!(*route, destination(snapshot, name), "the route to {name} is stale");
+        for endpoint in &route.endpoints {
+            let allocation = snapshot.allocation(endpoint.instance.alloc).unwrap();
+            let runs = world.agents.processes.contains_key(&allocation.id);
+            assert!(runs && allocation.stop.is_none(), "a route leads to a stopped instance");
+        }
+    }
+}
+
+/// Once all has settled, an instance is out of a gateway's reach only for a reason that is given.
+pub fn within_reach(world: &World) {
+    let snapshot = &world.snapshot;
+    for allocation in snapshot.allocations().filter(|it| is_running(snapshot, it)) {
+        let zone = snapshot.node(allocation.node).unwrap().info.zone();
+        let passes = snapshot.report(allocation.id).unwrap().passing_since.is_some();
+        let mut gateways = gateways_before(snapshot, allocation);
+        let out_of_reach = gateways.any(|(gateway, ingress)| {
+            let is_cut = world.agents.faults.contains_key(&(gateway.node, allocation.node));
+            is_running(snapshot, gateway) && (!ingress.serves(zone) || (is_cut && passes))
+        });
+        if out_of_reach {
+            let excused = explain(snapshot, &allocation.job, world.now).iter().any(|cause| {
+                matches!(cause, Cause::Unplaced { .. } | Cause::Halted { .. })
+                    || matches!(cause, Cause::Staying { id, .. } if *id == allocation.id)
+            });
+            let why = world.why(&allocation.job.id);
+            assert!(excused, "{} stays out of reach:\n{why}", allocation.name());
+        }
+    }
+}
+
+/// In a sound cluster with room, each job runs as it asks, and the planner has nothing to wake for.
+pub fn converged(world: &World) {
+    let snapshot = &world.snapshot;
+    for job in BTreeSet::from_iter(snapshot.job_keys()) {
+        let head = snapshot.job(job).unwrap_or_else(|| panic!("purged job {job} has records left"));
+        let (open, ended): (Vec<_>, Vec<_>) =
+            snapshot.allocations_of(job).partition(|it| !snapshot.has_ended(it.id));
+        assert!(ended.len() <= 25 && snapshot.evaluations_of(job).count() <= 6);
+        let wanted = &snapshot.current_version(job).unwrap().job;
+        if head.stopped {
+            assert!(open.is_empty(), "stopped job {job} runs");
+        } else if wanted.kind == JobKind::Service {
+            assert_eq!(world.why(&job.id), "");
+            assert!(open.iter().all(|it| it.version == head.version && is_running(snapshot, it)));
+            assert_eq!(
+                open.len() as u32,
+                wanted.groups.iter().map(|group| group.count).sum::<u32>()
+            );
+            assert!(snapshot.deployments_of(job).all(|it| it.state != DeploymentState::Running));
+        }
+    }
+    assert!(world.agenda.alarms.is_empty(), "an idle cluster has {:?}", world.agenda.alarms);
+}
+
+fn is_running(snapshot: &Snapshot, allocation: &Allocation) -> bool {
+    allocation.stop.is_none()
+        && snapshot.phase(allocation.id) == Phase::Running
+        && snapshot.node(allocation.node).unwrap().is_ready()
+}
+
+fn gateways_before<'a>(
+    snapshot: &'a Snapshot,
+    backend: &'a Allocation,
+) -> impl Iterator<Item = (&'a Allocation, &'a Ingress)> {
+    let wanted = snapshot.allocations().filter(|allocation| allocation.stop.is_none());
+    let gateways = wanted.flat_map(|allocation| {
+        allocation.services.iter().filter_map(move |it| Some((&**allocation, it.ingress()?)))
+    });
+    gateways.filter(|(_, ingress)| {
+        ingress.destinations().any(|name| backend.services.iter().any(|it| it.name == *name))
+    })
+}

@@ -1,0 +1,13 @@
+//! The real planner and route compiler, in a simulated cluster with a simulated clock.
+#![cfg(test)]
+
+mod agenda;
+mod agents;
+mod checker;
+mod fixtures;
+mod nodes;
+mod placement;
+mod reach;
+mod rollouts;
+mod simulation;
+mod world;

@@ -1,0 +1,181 @@
+//! Zones, paths, and each guard on moving for a bad path.
+
+use kafila_model::*;
+use kafila_planner::preview;
+
+use crate::{fixtures::*, world::World};
+
+fn shop(zones: &str, backend: Group) -> Job {
+    job("j", [backend.spread(), edge("web", zones).in_zone("a")])
+}
+
+fn serving(backend: Group) -> World {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(shop("", backend));
+    world
+}
+
+#[test]
+fn a_service_lands_only_in_the_zones_of_a_gateway_that_is_not_placed_yet() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(shop("ab", web(6)));
+    assert_eq!(world.layout("web"), "a1:3 b1:3");
+    assert_eq!(world.snapshot.allocations().count(), 7);
+
+    world.submit(shop("ab", web(6).in_zone("c")));
+    let line = preview(&world.snapshot, &key("j"), world.now).unplaced["web"].to_string();
+    let expected = "gateway \"edge\" serves only zones [a, b], and the zones with room are [c]";
+    assert!(line.contains(expected), "{line}");
+}
+
+#[test]
+fn zones_bind_a_service_whose_name_is_filled_in_at_run_time() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(shop("b", web(2).with(|it| it.services[0].name = "${NOMAD_GROUP_NAME}".into())));
+    assert_eq!(world.layout("web"), "b1:2");
+}
+
+#[test]
+fn instances_follow_another_jobs_gateway_to_its_zones_one_at_a_time() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(job("gate", [edge("web", "a")]));
+    world.deploy(job("j", [web(3)]));
+    world.submit(job("gate", [edge("web", "b")]));
+    world.run(5);
+    assert_eq!(world.layout("web"), "a1:2 b1:1");
+    world.assert_why("j", "outside the zones that gateway \"edge\" serves (b)");
+    world.run(60);
+    assert_eq!((world.layout("web"), world.why("j")), ("b1:3".into(), String::new()));
+}
+
+#[test]
+fn a_deployment_waits_for_its_gateways_path_and_the_gateway_for_nothing() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.cut("a1", "b1");
+    world.deploy(shop("", web(1).in_zone("b")));
+    world.assert_why("j", "gateway \"edge\" does not reach \"web\" on b1");
+    assert!(!world.why("j").contains("j.edge"));
+    assert_eq!(world.state("j"), DeploymentState::Running);
+    world.agents.faults.clear();
+    world.run(2);
+    assert_eq!(world.state("j"), DeploymentState::Successful);
+}
+
+#[test]
+fn only_a_gateway_of_the_same_job_is_waited_for_before_it_runs() {
+    let mut world = World::with_nodes(&["a1"]);
+    world.deploy(job("j", [web(1), edge("web", "").in_zone("z")]));
+    world.assert_why("j", "waiting for gateway \"edge\"");
+    world.deploy(job("k", [web(1).with(|it| it.name = "other".into())]));
+    assert_eq!(world.state("k"), DeploymentState::Successful);
+}
+
+#[test]
+fn a_lasting_cut_moves_instances_and_the_node_is_avoided_until_a_probe_succeeds() {
+    let mut world = serving(web(6));
+    world.cut("a1", "c1");
+    world.run(30);
+    assert_eq!(world.layout("web"), "a1:2 b1:2 c1:2");
+    world.assert_why("j", "gateway \"edge\" does not reach \"web\" on c1: its node is unreachable");
+    world.run(5);
+    assert_eq!((world.layout("web").as_str(), world.serving("web")), ("a1:3 b1:3", 6));
+
+    world.deploy(shop("", web(8)));
+    assert_eq!(world.layout("web"), "a1:4 b1:4");
+    world.agents.faults.clear();
+    world.run(2);
+    world.deploy(shop("", web(9)));
+    assert_eq!(world.layout("web"), "a1:4 b1:4 c1:1");
+}
+
+#[track_caller]
+fn assert_stays(mut world: World, why: &str) {
+    let ids = world.ids("web");
+    world.run(7200);
+    assert_eq!(world.ids("web"), ids);
+    world.assert_why("j", why);
+}
+
+#[test]
+fn a_cut_that_comes_and_goes_moves_nothing() {
+    let mut world = serving(web(6));
+    for _ in 0..5 {
+        world.cut("a1", "c1");
+        world.run(25);
+        world.agents.faults.clear();
+        world.run(2);
+    }
+    assert_eq!(world.snapshot.allocations().count(), 7);
+}
+
+#[test]
+fn only_a_transport_fault_moves_an_instance() {
+    let mut world = serving(web(6));
+    let fault = PathFault::WrongIdentity("denied".into());
+    world.agents.faults.insert((node_id("a1"), node_id("c1")), fault);
+    assert_stays(world, "wrong identity");
+}
+
+#[test]
+fn a_gateway_that_reaches_no_other_node_is_itself_the_suspect() {
+    let mut world = serving(web(6));
+    world.cut("a1", "b1");
+    world.cut("a1", "c1");
+    assert_stays(world, "reaches no other node");
+}
+
+#[test]
+fn a_single_instance_is_reported_and_not_moved() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(job("k", [web(1).in_zone("b").with(|it| it.name = "other".into())]));
+    world.deploy(shop("", web(1).in_zone("c|d")));
+    world.join(node("d1"));
+    world.cut("a1", "c1");
+    assert_stays(world, "only instance");
+}
+
+#[test]
+fn an_instance_with_nowhere_better_to_go_stays() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(shop("", web(2).in_zone("b|c").memory(600)));
+    world.cut("a1", "c1");
+    assert_stays(world, "gateway \"edge\" does not reach c1");
+}
+
+#[test]
+fn at_most_half_of_a_group_moves_in_five_minutes() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1", "d1", "e1"]);
+    world.deploy(shop("", web(4).in_zone("[b-e]")));
+    ["c1", "d1", "e1"].iter().for_each(|node| world.cut("a1", node));
+    world.run(300);
+    assert!(world.layout("web").starts_with("b1:3"));
+    world.assert_why("j", "half of its group was just moved");
+    world.run(40);
+    assert_eq!(world.layout("web"), "b1:4");
+}
+
+#[test]
+fn an_instance_that_was_just_moved_waits_twice_as_long() {
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(shop("", web(2).in_zone("[b-e]")));
+    world.join(node("d1"));
+    world.cut("a1", "c1");
+    world.run(600);
+    world.join(node("e1"));
+    world.cut("a1", "d1");
+    world.run(60);
+    assert_eq!(world.layout("web"), "b1:1 d1:1");
+    world.run(2);
+    assert_eq!(world.layout("web"), "b1:1 e1:1");
+}
+
+#[test]
+fn a_silent_gateways_last_verdict_moves_nothing() {
+    let pinned = edge("web", "").in_zone("a").with(|it| it.disconnect.replace = false);
+    let mut world = World::with_nodes(&["a1", "b1", "c1"]);
+    world.deploy(job("j", [web(2).in_zone("b|c").spread(), pinned]));
+    world.cut("a1", "c1");
+    world.run(10);
+    world.silence("a1");
+    assert_stays(world, "a1 has stopped answering");
+}

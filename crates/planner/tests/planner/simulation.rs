@@ -1,0 +1,137 @@
+//! Random histories. `KAFILA_SEED=7` replays one, and `KAFILA_SEED=0..5000` tries a range.
+
+use std::{ops::Range, panic::catch_unwind, time::Duration};
+
+use fastrand::Rng;
+use kafila_model::*;
+
+use crate::{checker, fixtures::*, world::World};
+
+const NODES: [&str; 6] = ["a1", "a2", "b1", "b2", "c1", "c2"];
+const JOBS: [&str; 4] = ["one", "two", "three", "four"];
+
+#[test]
+fn random_histories_keep_every_invariant_and_converge() {
+    for seed in seeds() {
+        let outcome = catch_unwind(|| simulate(seed));
+        assert!(outcome.is_ok(), "replay this failure with KAFILA_SEED={seed}");
+    }
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("KAFILA_SEED") else { return 0..12 };
+    let number = |text: &str| text.parse().expect("KAFILA_SEED is a number or a range");
+    match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+fn simulate(seed: u64) {
+    let mut world = World::new(seed);
+    world.leader_loss = 0.03;
+    NODES.iter().for_each(|name| world.join(node(name)));
+    for _ in 0..40 {
+        disturb(&mut world);
+        let seconds = pick(&mut world.random, [0, 0, 1, 1, 2, 3, 5, 8, 15, 40, 400]);
+        world.run(seconds);
+    }
+    world.run(3600);
+    checker::within_reach(&world);
+    heal(&mut world);
+    world.run(3600);
+    checker::within_reach(&world);
+    checker::converged(&world);
+}
+
+fn disturb(world: &mut World) {
+    let random = &mut world.random.fork();
+    let (name, node, other) = (pick(random, JOBS), pick(random, NODES), pick(random, NODES));
+    match random.u8(..20) {
+        0..=3 => drop(world.submit(random_job(random, name))),
+        4..=6 => revise(world, name, |group| match random.u8(..3) {
+            0 => group.count = random.u32(..5),
+            1 => group.meta = [("revision".into(), random.u32(..).to_string())].into(),
+            _ if group.tasks.is_empty() => group.services = random_edge(random, name).services,
+            _ => group.services[0].tags.push("new".into()),
+        }),
+        7 => world.stop(name, random.bool()),
+        8..=9 => world.agents.crashed.extend(random.choice(world.agents.processes.keys())),
+        10..=11 => world.silence(node),
+        12 => NODES[random.usize(..3)..].iter().for_each(|node| world.silence(node)),
+        13..=14 => NODES.iter().filter(|_| random.u8(..4) > 0).for_each(|it| world.revive(it)),
+        15 => world.drain(node, pick(random, [None, Some(0), Some(20)])),
+        16 => world.change_node(node, |node| (node.drain, node.eligible) = (None, !node.eligible)),
+        17 => NODES.iter().filter(|from| **from != node).for_each(|from| world.cut(from, node)),
+        18 if node != other && random.bool() => world.cut(other, node),
+        18 => world.agents.faults.clear(),
+        _ => world.agents.strangers = [random.u16(20000..20012)].into(),
+    }
+}
+
+/// Ends every fault, adds room in the zone that all gateways serve, and fixes the broken jobs.
+fn heal(world: &mut World) {
+    world.agents.faults.clear();
+    world.agents.strangers.clear();
+    for name in NODES {
+        world.revive(name);
+        world.change_node(name, |node| (node.drain, node.eligible) = (None, true));
+    }
+    for number in 3..19 {
+        let capacity = Resources { cpu_mhz: 9000, memory_mb: 9000, disk_mb: 9000 };
+        world.join(NodeInfo { capacity, ..node(&format!("a{number}")) });
+    }
+    for name in JOBS {
+        revise(world, name, |group| group.tasks.iter_mut().for_each(|task| task.env.clear()));
+    }
+}
+
+fn revise(world: &mut World, name: &str, mut change: impl FnMut(&mut Group)) {
+    let Some(version) = world.snapshot.current_version(&key(name)) else { return };
+    if !world.snapshot.job(&key(name)).unwrap().stopped {
+        let mut job = version.job.clone();
+        job.groups.iter_mut().for_each(|group| change(std::sync::Arc::make_mut(group)));
+        world.submit(job);
+    }
+}
+
+fn random_job(random: &mut Rng, name: &str) -> Job {
+    let main = random_app(random, name);
+    match random.u8(..4) {
+        _ if name == "four" => system_job(name, main),
+        0 => job(name, [main]),
+        1 => job(name, [main, random_app(random, "helper")]),
+        _ => job(name, [main, random_edge(random, name)]),
+    }
+}
+
+fn random_edge(random: &mut Rng, job: &str) -> Group {
+    let backend = if random.bool() { job } else { pick(random, JOBS) };
+    edge(backend, pick(random, ["", "", "a", "ab", "ac"]))
+}
+
+fn random_app(random: &mut Rng, name: &str) -> Group {
+    let program = pick(random, ["v1", "v1", "v1", "v2", "v2", "v2", "sick", "crashing"]);
+    let memory = pick(random, [100, 100, 300, 600]);
+    let mut group = app(name, random.u32(1..5)).running(program).memory(memory);
+    let update = Update { max_parallel: random.u32(1..4), ..Update::default() };
+    let impatient = Update { progress_deadline: Duration::ZERO, ..update };
+    group.update = pick(random, [Some(update), Some(update), Some(impatient), None]);
+    group.migrate.max_parallel = random.u32(1..3);
+    group.disconnect = Disconnect {
+        lost_after: Duration::from_secs(pick(random, [0, 0, 600])),
+        replace: random.u8(..4) > 0,
+        reconcile: pick(random, [Reconcile::KeepOriginal, Reconcile::KeepReplacement]),
+    };
+    let apart = Distinct { attribute: None, limit: 1, among: Among::Group };
+    match random.u8(..6) {
+        0 => group.static_port(8000 + random.u16(..2)),
+        1 => group.with(|group| group.placement.distinct.push(apart)),
+        2 => group.in_zone("a|b"),
+        _ => group.spread(),
+    }
+}
+
+fn pick<T: Copy, const N: usize>(random: &mut Rng, options: [T; N]) -> T {
+    options[random.usize(..N)]
+}
