@@ -59,6 +59,10 @@ macro_rules! uuids {
                 Self(uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid())
             }
 
+            pub fn bits(&self) -> u128 {
+                self.0.as_u128()
+            }
+
             /// The first eight digits, as people see it.
             pub fn short(&self) -> String {
                 format!("{:08x}", self.0.as_fields().0)
