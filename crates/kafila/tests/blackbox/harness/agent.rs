@@ -1,0 +1,118 @@
+//! A running agent, and what its CLI and APIs say.
+
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{AgentFile, Host, Process, eventually, http, job_file, process::Ended, scratch};
+
+const JOIN_TOKEN: &str = "every-agent-of-a-test-knows-this-secret";
+
+/// The binary under test, on a host. The job files find the app through its environment.
+pub fn kafila(host: &Host) -> Command {
+    let mut command = host.command(scratch("kafila"));
+    command.env("NOMAD_VAR_app", scratch("app")).env("KAFILA_JOIN_TOKEN", JOIN_TOKEN);
+    command
+}
+
+pub struct Agent {
+    pub file: AgentFile,
+    pub process: Process,
+}
+
+impl Agent {
+    /// A cluster of one, on the test's own loopback.
+    pub fn alone() -> Self {
+        Self::start(AgentFile::new(&Host::local()))
+    }
+
+    /// Returns once its API answers.
+    pub fn start(file: AgentFile) -> Self {
+        let agent = Self::spawn(file);
+        eventually("the agent's API", || agent.try_get(4646, "/v1/nodes"));
+        agent
+    }
+
+    pub fn spawn(file: AgentFile) -> Self {
+        let path = scratch(&format!("{}.hcl", file.host.name));
+        std::fs::write(&path, file.to_string()).unwrap();
+        let mut command = kafila(&file.host);
+        let process = Process::spawn(&file.host.name, command.args(["agent", "-config"]).arg(path));
+        Self { file, process }
+    }
+
+    /// Kills it if it is running, and starts it again on the same data.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        *self = Self::start(self.file.clone());
+    }
+
+    /// Starts a command of the CLI, on the agent's host.
+    pub fn begin(&self, args: &[&str]) -> Process {
+        Process::spawn("cli", kafila(&self.file.host).args(args))
+    }
+
+    #[track_caller]
+    pub fn cli(&self, args: &[&str]) -> Ended {
+        self.begin(args).wait()
+    }
+
+    /// `job run` of a file in `jobs/`, which must succeed.
+    #[track_caller]
+    pub fn run(&self, job: &str, flags: &[&str]) {
+        self.cli(&[&["job", "run"], flags, &[&job_file(job)]].concat()).expect_code(0);
+    }
+
+    pub fn try_get(&self, port: u16, path: &str) -> Result<Value> {
+        self.file.host.enter(|| http::get(port, path)?.json())
+    }
+
+    #[track_caller]
+    pub fn nomad(&self, path: &str) -> Value {
+        self.try_get(4646, path).unwrap()
+    }
+
+    #[track_caller]
+    pub fn consul(&self, path: &str) -> Value {
+        self.try_get(8500, path).unwrap()
+    }
+
+    /// How many instances of a service pass their checks.
+    pub fn passing(&self, service: &str) -> usize {
+        list(self.consul(&format!("/v1/health/service/{service}?passing"))).len()
+    }
+
+    /// The output of every check of a service, a line each.
+    pub fn check_output(&self, service: &str) -> String {
+        let instances = list(self.consul(&format!("/v1/health/service/{service}")));
+        let checks = instances.into_iter().flat_map(|mut instance| list(instance["Checks"].take()));
+        checks.map(|check| format!("{}\n", check["Output"].as_str().unwrap())).collect()
+    }
+
+    pub fn allocations(&self, job: &str) -> Vec<Value> {
+        list(self.nomad(&format!("/v1/job/{job}/allocations")))
+    }
+
+    /// In full, as `/v1/allocation/ID` has them.
+    pub fn running(&self, job: &str, group: &str) -> Vec<Value> {
+        let wanted = |stub: &Value| stub["ClientStatus"] == "running" && stub["TaskGroup"] == group;
+        let in_full =
+            |stub: Value| self.nomad(&format!("/v1/allocation/{}", stub["ID"].as_str().unwrap()));
+        self.allocations(job).into_iter().filter(wanted).map(in_full).collect()
+    }
+
+    /// Restarts of tasks, and allocations that failed.
+    pub fn flaps(&self, job: &str) -> u64 {
+        let count = |stub: &Value| {
+            let tasks = stub["TaskStates"].as_object().into_iter().flat_map(|tasks| tasks.values());
+            let restarts: u64 = tasks.map(|task| task["Restarts"].as_u64().unwrap()).sum();
+            restarts + u64::from(stub["ClientStatus"] == "failed")
+        };
+        self.allocations(job).iter().map(count).sum()
+    }
+}
+
+fn list(array: Value) -> Vec<Value> {
+    serde_json::from_value(array).unwrap()
+}

@@ -1,0 +1,80 @@
+//! What the tests are written with. Anything that goes wrong panics, unless a test may be waiting
+//! for it to come right.
+
+mod agent;
+mod agent_file;
+mod host;
+pub mod http;
+mod load;
+mod process;
+mod sandbox;
+
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+pub use agent::{Agent, kafila};
+pub use agent_file::AgentFile;
+pub use host::{Host, Lan, inside_network_of};
+pub use load::Load;
+pub use process::{Process, cpu_time, kafila_processes};
+pub(crate) use sandbox::tests;
+pub use sandbox::{Test, cgroups_of, run_all, run_inside};
+
+/// Far longer than anything should take, because CI machines are slow and busy.
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(100);
+
+/// A path in this test's own directory, which also holds `kafila` and `app`.
+pub fn scratch(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os(sandbox::SCRATCH).unwrap()).join(name)
+}
+
+/// The path of `jobs/<name>.nomad.hcl`.
+pub fn job_file(name: &str) -> String {
+    format!("{}/tests/blackbox/jobs/{name}.nomad.hcl", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Raises or lowers a flag that apps look at.
+pub fn set_flag(name: &str, raised: bool) {
+    let file = scratch("flags").join(name);
+    if raised { std::fs::write(file, "") } else { std::fs::remove_file(file) }.unwrap();
+}
+
+/// Tries until `attempt` succeeds.
+#[track_caller]
+pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(last) => assert!(Instant::now() < deadline, "still waiting for {what}: {last:?}"),
+        }
+        sleep(POLL);
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()).ok_or("it has not happened"));
+}
+
+/// For what must not happen, which can only be watched for.
+#[track_caller]
+pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while start.elapsed().as_secs() < seconds {
+        assert!(holds(), "after {:.1?} it is no longer so that {what}", start.elapsed());
+        sleep(POLL);
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in:\n{text}");
+    }
+}

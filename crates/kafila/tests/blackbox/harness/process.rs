@@ -1,0 +1,107 @@
+//! Programs that a test runs. What they print is shown if the test fails.
+
+use std::{
+    fs::{self, File},
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::PathBuf,
+    process::{Child, Command},
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use super::{eventually, scratch};
+
+/// Not ended when dropped: everything ends with the sandbox.
+pub struct Process {
+    child: Child,
+    /// Of stdout and stderr.
+    logs: [PathBuf; 2],
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn spawn(name: &str, command: &mut Command) -> Self {
+        static SPAWNED: AtomicU32 = AtomicU32::new(0);
+        let number = SPAWNED.fetch_add(1, Ordering::Relaxed);
+        let logs =
+            ["out", "err"].map(|stream| scratch(&format!("logs/{number:03}-{name}.{stream}")));
+        let [stdout, stderr] = logs.each_ref().map(|log| File::create(log).unwrap());
+        let child = command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap();
+        Self { child, logs }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Interrupts its whole process group, as a terminal does.
+    pub fn press_ctrl_c(&self) {
+        kill_process_group(Pid::from_child(&self.child), Signal::INT).unwrap();
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
+    /// Its stdout and then its stderr, so far.
+    pub fn output(&self) -> String {
+        self.read_logs().concat()
+    }
+
+    #[track_caller]
+    pub fn wait_to_say(&self, words: &str) {
+        let said = || self.output().contains(words).then_some(()).ok_or(&self.logs[0]);
+        eventually(&format!("the words {words:?}"), said);
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Ended {
+        let status = eventually("an exit", || self.child.try_wait().unwrap().ok_or(&self.logs[0]));
+        let [stdout, stderr] = self.read_logs();
+        Ended { code: status.code(), stdout, stderr }
+    }
+
+    fn read_logs(&self) -> [String; 2] {
+        self.logs.each_ref().map(|log| String::from_utf8_lossy(&fs::read(log).unwrap()).into())
+    }
+}
+
+impl Ended {
+    /// Checks the exit code, and returns stdout and then stderr.
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> String {
+        let output = self.stdout + &self.stderr;
+        assert_eq!(self.code, Some(code), "{output}");
+        output
+    }
+}
+
+/// Every process in the sandbox that runs the binary under test.
+pub fn kafila_processes() -> Vec<u32> {
+    let file = |path: PathBuf| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let entries = fs::read_dir("/proc").unwrap().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| file(format!("/proc/{pid}/exe").into()) == file(scratch("kafila"))).collect()
+}
+
+/// What a process and the children it has waited for have used.
+pub fn cpu_time(pid: u32) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+    let ticks: u64 = times.map(|field| field.parse::<u64>().unwrap()).sum();
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+}

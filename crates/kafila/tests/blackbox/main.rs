@@ -1,0 +1,38 @@
+//! The binary, tested from outside: real agents, tasks, sockets and namespaces.
+//!
+//! This one program is the test runner, each test inside its sandbox, and the apps that jobs run.
+#![cfg(test)]
+
+mod app;
+mod harness;
+
+mod agent;
+mod checks;
+mod cli;
+mod gateways;
+mod port_reuse;
+mod protocols;
+mod tasks;
+mod up;
+
+use std::process::ExitCode;
+
+const MODULES: &[&[harness::Test]] = &[
+    agent::TESTS,
+    checks::TESTS,
+    cli::TESTS,
+    gateways::TESTS,
+    port_reuse::TESTS,
+    protocols::TESTS,
+    tasks::TESTS,
+    up::TESTS,
+];
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--app", ref args @ ..] => app::run(args),
+        ["--inside", name] => harness::run_inside(&MODULES.concat(), name),
+        _ => harness::run_all(MODULES.concat()),
+    }
+}
