@@ -22,6 +22,9 @@ use crate::Lease;
 const TTL_SECONDS: i64 = 2;
 /// Leaves time in one TTL to wait out two silent members and still renew through a third.
 const RENEWALS_PER_TTL: u32 = 4;
+/// Shorter than for other calls: a takeover must not wait long on the member that failed with the
+/// last holder, and an etcd slower than this cannot keep a lease anyway.
+const PATIENCE: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// Short, because nobody leads from when etcd returns until the pause is over.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -58,14 +61,11 @@ async fn claim(
 ) -> Result<Option<(Tenancy, u64)>, Fault> {
     wait_for(client, key, |written| written.is_none()).await?;
     let asked = Instant::now();
-    let granted = client.call(Grant { ttl: TTL_SECONDS }).await?;
+    let granted = client.call_within(PATIENCE, Grant { ttl: TTL_SECONDS }).await?;
     let tenancy = Tenancy { client: client.clone(), id: granted.id, asked, ttl: ttl(&granted) };
     let compare = vec![Compare::last_written(key.into(), 0)];
     let success = vec![Operation::put(key.into(), value.into(), Some(tenancy.id))];
-    // Bounded by the lease: after that it could only be refused, or hold the key for nothing.
-    let reply = timeout_at(asked + tenancy.ttl, client.call(Txn { compare, success })).await;
-    let reply =
-        reply.map_err(|_| Fault::new(Kind::Unanswered, "etcd is slower than a lease"))??;
+    let reply = client.call_within(PATIENCE, Txn { compare, success }).await?;
     Ok(reply.succeeded.then_some((tenancy, reply.header.revision)))
 }
 
@@ -75,7 +75,7 @@ async fn wait_for(
     key: &str,
     wanted: impl Fn(Option<u64>) -> bool,
 ) -> Result<(), Fault> {
-    let now = client.call(Range { key: key.into(), ..Range::default() }).await?;
+    let now = client.call_within(PATIENCE, Range { key: key.into(), ..Range::default() }).await?;
     if wanted(now.kvs.first().map(|kv| kv.mod_revision)) {
         return Ok(());
     }
@@ -134,7 +134,7 @@ impl Drop for Tenancy {
         // Only to be quick: if this fails, the lease expires.
         if let Ok(runtime) = Handle::try_current() {
             let (client, id) = (self.client.clone(), self.id);
-            runtime.spawn(async move { client.call(Revoke { id }).await.ok() });
+            runtime.spawn(async move { client.call_within(PATIENCE, Revoke { id }).await.ok() });
         }
     }
 }

@@ -64,6 +64,7 @@ fn main() -> std::process::ExitCode {
         outages::calls_move_on_from_a_dead_member,
         outages::an_unanswered_commit_is_not_sent_again,
         outages::a_holder_that_stalls_is_replaced_and_fenced,
+        outages::a_holder_is_replaced_when_etcds_leader_falls_silent_with_it,
         outages::a_lease_ends_in_an_outage_and_is_held_again_after,
         outages::a_full_database_names_the_cure,
         sharing::prefixes_keep_clusters_apart,

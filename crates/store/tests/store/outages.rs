@@ -98,6 +98,17 @@ pub async fn a_holder_that_stalls_is_replaced_and_fenced() {
     assert!(lease.kept.now_or_never().is_some(), "it must know at once that it has lost");
 }
 
+pub async fn a_holder_is_replaced_when_etcds_leader_falls_silent_with_it() {
+    let mut etcd = Etcd::start(3, &[]).await;
+    etcd.put_a_follower_first();
+    let (stalled, rival) = (etcd.store(), etcd.store());
+    let _lease = stalled.hold("leader", "stalled".into()).await.unwrap();
+    etcd.members[2].freeze();
+    let successor = rival.hold("leader", "rival".into()).await.unwrap();
+    let _keeper = tokio::spawn(successor.kept);
+    rival.commit(expecting("leader", Some(successor.revision), put("a", "1"))).await.unwrap();
+}
+
 pub async fn a_lease_ends_in_an_outage_and_is_held_again_after() {
     let mut etcd = Etcd::start(1, &[]).await;
     let store = etcd.store();
