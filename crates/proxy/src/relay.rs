@@ -6,6 +6,7 @@ use std::{
     io,
     pin::Pin,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::{Buf, Bytes};
@@ -16,6 +17,9 @@ use tokio::{
 
 /// The most moved by one read: enough that system calls are a small part of a bulk transfer.
 pub const CHUNK: usize = 64 * 1024;
+/// A reset discards what is still queued, which is often the other end's reason for it. This is
+/// time enough for that to leave, unless the receiver has stalled.
+const LAST_WORDS: Duration = Duration::from_millis(50);
 
 thread_local! {
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; CHUNK].into());
@@ -111,6 +115,7 @@ pub async fn relay(mut a: End<impl Pipe>, mut b: End<impl Pipe>) {
     .await;
     // An abort is a caller on another node that let go of its stream: a close, and no failure.
     if outcome.is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted) {
+        tokio::time::sleep(LAST_WORDS).await;
         a.pipe.reset();
         b.pipe.reset();
     }

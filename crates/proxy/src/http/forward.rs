@@ -1,11 +1,24 @@
 //! Sends a request to an instance, and again only when the app cannot be harmed by it: the request
 //! never left, or it is idempotent and has no body.
 
+use std::{future::pending, sync::Arc};
+
 use http::{Request, Response};
 use hyper::body::Body as _;
+use kafila_model::PathFault;
+use tokio_util::sync::CancellationToken;
 
 use super::{Dialect, body::Body};
-use crate::balancer::{Balancer, Failure};
+use crate::{
+    balancer::{Attempts, Balancer, Failure},
+    peer::Peer,
+};
+
+enum Outcome {
+    Answered(Response<Body>),
+    /// With the request, if it may be sent again.
+    Failed(Option<Request<Body>>),
+}
 
 pub(super) async fn forward(
     balancer: &Balancer,
@@ -14,48 +27,74 @@ pub(super) async fn forward(
 ) -> Result<Response<Body>, Failure> {
     let mut attempts = balancer.attempts();
     while let Some(peer) = attempts.next_peer() {
-        let pooled = peer.pool.find(dialect);
-        let reused = pooled.is_some();
-        let lease = match pooled {
-            Some(lease) => Ok(lease),
-            None => peer.pool.dial(&peer, dialect).await,
-        };
-        let mut lease = match lease {
-            Ok(lease) => lease,
-            Err(fault) => {
-                attempts.dial_failed(peer, fault);
-                continue;
-            }
-        };
-        let copy = copy_if_repeatable(&request);
-        let mut failure = match lease.send(request).await {
-            Ok(response) => {
-                peer.served();
-                let mut response = response.map(Body::streamed);
-                response.body_mut().lease = Some(lease);
-                return Ok(response);
-            }
-            Err(failure) => failure,
-        };
-        let unsent = failure.take_message();
-        let error = failure.into_error();
-        if unsent.is_some() {
-            lease.discard();
-        }
-        if reused && unsent.is_some() {
-            // The app had closed a pooled connection, as it may. The pool is one shorter for it.
-        } else if error.is_user() || (reused && copy.is_some()) {
-            // The client broke off, or the app may have closed as the request was on its way.
-            attempts.count(Failure::Exchange(error));
-        } else {
-            attempts.exchange_broke(peer, error);
-        }
-        match unsent.or(copy) {
-            Some(again) => request = again,
-            None => break,
+        match attempt(peer, dialect, request, &mut attempts).await {
+            Outcome::Answered(response) => return Ok(response),
+            Outcome::Failed(Some(again)) => request = again,
+            Outcome::Failed(None) => break,
         }
     }
     Err(attempts.give_up())
+}
+
+async fn attempt(
+    peer: Arc<Peer>,
+    dialect: Dialect,
+    request: Request<Body>,
+    attempts: &mut Attempts<'_>,
+) -> Outcome {
+    let (mut lease, reused) = match peer.pool.find(dialect) {
+        Some(lease) => (lease, true),
+        None => match peer.pool.dial(&peer, dialect).await {
+            Ok(lease) => (lease, false),
+            Err(fault) => {
+                attempts.dial_failed(peer, fault);
+                return Outcome::Failed(Some(request));
+            }
+        },
+    };
+    let copy = copy_if_repeatable(&request);
+    let recall = (copy.is_some() && peer.link().is_some()).then(|| lease.recall().clone());
+    let sent = tokio::select! {
+        biased;
+        sent = lease.send(request) => sent,
+        fault = tunnel_goes_silent(&peer, recall) => {
+            attempts.dial_failed(peer, fault);
+            return Outcome::Failed(copy);
+        }
+    };
+    let mut failure = match sent {
+        Ok(response) => {
+            peer.served();
+            let mut response = response.map(Body::streamed);
+            response.body_mut().lease = Some(lease);
+            return Outcome::Answered(response);
+        }
+        Err(failure) => failure,
+    };
+    let (unsent, error) = (failure.take_message(), failure.into_error());
+    if unsent.is_some() {
+        lease.recall().cancel();
+    }
+    if reused && unsent.is_some() {
+        // The app had closed a pooled connection, as it may. The pool is one shorter for it.
+    } else if error.is_user() || (reused && copy.is_some()) {
+        // The client broke off, or the app may have closed as the request was on its way.
+        attempts.count(Failure::Exchange(error));
+    } else {
+        attempts.exchange_broke(peer, error);
+    }
+    Outcome::Failed(unsent.or(copy))
+}
+
+/// Lets a repeatable request go elsewhere long before its tunnel is abandoned.
+async fn tunnel_goes_silent(peer: &Peer, recall: Option<CancellationToken>) -> PathFault {
+    if let Some((link, recall)) = peer.link().zip(recall) {
+        recall.cancelled().await;
+        if link.is_ejected() {
+            return PathFault::Transport(format!("{} stopped answering", link.key.address));
+        }
+    }
+    pending().await
 }
 
 fn copy_if_repeatable(request: &Request<Body>) -> Option<Request<Body>> {

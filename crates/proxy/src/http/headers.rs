@@ -61,6 +61,10 @@ pub fn set_upgrade(headers: &mut HeaderMap, protocols: HeaderValue) {
     headers.insert(UPGRADE, protocols);
 }
 
+pub fn set_close(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("close"));
+}
+
 pub(super) fn rewrite_request(
     head: &mut Parts,
     body: &Body,

@@ -189,12 +189,9 @@ impl Lease {
         }
     }
 
-    /// Keeps the connection from being offered again.
-    pub fn discard(self) {
-        match self {
-            Self::Http1 { kept: Kept { recall, .. }, .. } | Self::Http2 { recall, .. } => {
-                recall.cancel()
-            }
-        }
+    /// Cancelling it keeps the connection from being offered again.
+    pub fn recall(&self) -> &CancellationToken {
+        let (Self::Http1 { kept: Kept { recall, .. }, .. } | Self::Http2 { recall, .. }) = self;
+        recall
     }
 }

@@ -80,8 +80,15 @@ impl Client {
             Protocol::Http | Protocol::Tcp => Dialect::Http1,
         };
         headers::rewrite_request(head, body, host, dialect)?;
-        if let (Handler::Gateway(_), Some(address)) = (&**handler, &self.address) {
-            headers::add_forwarded(&mut head.headers, address);
+        match (&**handler, &self.address) {
+            (Handler::Gateway(_), Some(address)) => {
+                headers::add_forwarded(&mut head.headers, address)
+            }
+            // Or an app that leaves a body unread would take it for a request of its own.
+            (Handler::Expose(_), _) if dialect == Dialect::Http1 => {
+                headers::set_close(&mut head.headers)
+            }
+            _ => {}
         }
         let upgrade = upgrade.and_then(|protocols| {
             headers::set_upgrade(&mut head.headers, protocols);

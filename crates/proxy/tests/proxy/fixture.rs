@@ -1,0 +1,233 @@
+//! Nodes whose tables the tests write by hand.
+
+use std::{
+    collections::HashMap,
+    io,
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use kafila_model::{
+    AllocId, Cluster, ClusterId, DialFault, InstanceId, NodeId, PathVerdict, Protocol, SpiffeId,
+};
+use kafila_proxy::{Proxy, Sockets};
+use kafila_routes::{
+    Credentials, Endpoint, Gateway, HostPattern, HostRoute, Leaf, Listener, LocalInstance, Net,
+    Role, Site, Socket, Table, Target,
+};
+use parking_lot::Mutex;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SanType};
+use tokio::net::{TcpListener, TcpStream};
+
+pub const PATIENCE: Duration = Duration::from_secs(30);
+pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
+
+pub struct Authority {
+    pub cluster: Cluster,
+    issuer: CertifiedIssuer<'static, KeyPair>,
+}
+
+impl Authority {
+    /// Every one has the same trust domain, and its own key.
+    pub fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, "root");
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let (id, datacenter) = (ClusterId::from_bits(1), "dc1".into());
+        Self { cluster: Cluster { id, datacenter, root: issuer.pem() }, issuer }
+    }
+
+    pub fn leaf(&self, identity: &str) -> Leaf {
+        let mut params = CertificateParams::default();
+        params.subject_alt_names = vec![SanType::URI(identity.try_into().unwrap())];
+        let key = KeyPair::generate().unwrap();
+        let certificate = params.signed_by(&key, &self.issuer).unwrap().pem();
+        Leaf { certificate, key: key.serialize_pem() }
+    }
+
+    pub fn credentials(&self, identities: impl IntoIterator<Item = SpiffeId>) -> Credentials {
+        let leaves = identities.into_iter().map(|id| (id.clone(), self.leaf(&id))).collect();
+        Credentials { cluster: self.cluster.clone(), leaves }
+    }
+}
+
+pub fn identity(service: &str) -> SpiffeId {
+    AUTHORITY.cluster.identity(&service.into())
+}
+
+pub fn socket(address: SocketAddr) -> Socket {
+    Socket { net: Net::Host, address }
+}
+
+pub async fn listen() -> (TcpListener, SocketAddr) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    (listener, address)
+}
+
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it took too long")
+}
+
+/// Hands over listeners that were bound beforehand, so that no test guesses at a free port.
+#[derive(Default)]
+pub struct Loopback(pub Mutex<HashMap<SocketAddr, TcpListener>>);
+
+#[async_trait]
+impl Sockets for Loopback {
+    async fn listener(&self, socket: Socket) -> io::Result<TcpListener> {
+        self.0.lock().remove(&socket.address).ok_or(io::ErrorKind::AddrInUse.into())
+    }
+
+    async fn connect(&self, target: &Target) -> Result<TcpStream, DialFault> {
+        let Target::Socket(Socket { address, .. }) = *target else { panic!("{target:?}") };
+        TcpStream::connect(address).await.map_err(|_| DialFault::Refused(address))
+    }
+}
+
+/// It calls as `edge`, and can prove that and `web`.
+pub struct Node {
+    pub proxy: Proxy,
+    pub table: Table,
+    pub sockets: Arc<Loopback>,
+    /// Where all its listeners belong.
+    alloc: AllocId,
+}
+
+impl Node {
+    pub async fn new(zone: &str) -> Self {
+        let node = Self::uncertified(zone).await;
+        node.certify();
+        node
+    }
+
+    pub async fn uncertified(zone: &str) -> Self {
+        let sockets = Arc::new(Loopback::default());
+        let table = Table { node: NodeId::random(), zone: Some(zone.into()), ..Table::default() };
+        let proxy = Proxy::new(sockets.clone());
+        let mut node = Self { proxy, table, sockets, alloc: AllocId::random() };
+        node.table.tunnel = Some(node.reserve().await);
+        node.apply().await;
+        node
+    }
+
+    pub fn certify(&self) {
+        let own = AUTHORITY.cluster.proxy_identity(self.table.node);
+        let credentials = AUTHORITY.credentials([own, identity("edge"), identity("web")]);
+        self.proxy.set_credentials(credentials).unwrap();
+    }
+
+    pub async fn apply(&self) {
+        let failures = self.proxy.apply(self.table.clone()).await;
+        assert!(failures.is_empty(), "{failures:?}");
+    }
+
+    async fn reserve(&self) -> Socket {
+        let (listener, address) = listen().await;
+        self.sockets.0.lock().insert(address, listener);
+        socket(address)
+    }
+
+    pub fn listeners(&mut self) -> &mut Vec<Listener> {
+        &mut Arc::make_mut(self.table.sites.entry(self.alloc).or_default()).listeners
+    }
+
+    pub async fn open(&mut self, role: Role) -> SocketAddr {
+        let socket = self.reserve().await;
+        self.listeners().push(Listener { socket, role });
+        self.apply().await;
+        socket.address
+    }
+
+    pub async fn upstream(&mut self, protocol: Option<Protocol>) -> SocketAddr {
+        self.open(Role::Upstream { caller: identity("edge"), destination: "web".into(), protocol })
+            .await
+    }
+
+    pub async fn gateway(&mut self, protocol: Protocol) -> SocketAddr {
+        self.open(Role::Ingress(gateway(protocol, &[("*", "web")]))).await
+    }
+
+    /// Runs an instance that nothing routes to yet.
+    pub async fn run(&mut self, service: &str, app: SocketAddr) -> Endpoint {
+        let instance = InstanceId { alloc: AllocId::random(), service: "the service".into() };
+        let local = LocalInstance {
+            service: instance.service.clone(),
+            identity: identity(service),
+            target: Target::Socket(socket(app)),
+            accepting: true,
+        };
+        let site = Site { listeners: Vec::new(), instances: vec![local] };
+        self.table.sites.insert(instance.alloc, Arc::new(site));
+        self.apply().await;
+        let Table { node, zone, tunnel, .. } = self.table.clone();
+        Endpoint { instance, node, zone, tunnel: tunnel.map(|socket| socket.address) }
+    }
+
+    pub async fn route(&mut self, service: &str, endpoints: &[&Endpoint]) {
+        let destination = Arc::make_mut(self.table.services.entry(service.into()).or_default());
+        destination.identity = identity(service);
+        destination.endpoints = endpoints.iter().copied().cloned().collect();
+        self.apply().await;
+    }
+
+    /// Runs `web` here and routes to it.
+    pub async fn serve(&mut self, app: SocketAddr) -> Endpoint {
+        let endpoint = self.run("web", app).await;
+        self.route("web", &[&endpoint]).await;
+        endpoint
+    }
+
+    pub async fn set_accepting(&mut self, endpoint: &Endpoint, accepting: bool) {
+        let site = self.table.sites.get_mut(&endpoint.instance.alloc).unwrap();
+        Arc::make_mut(site).instances[0].accepting = accepting;
+        self.apply().await;
+    }
+
+    pub async fn verdicts(&self, ready: impl Fn(&[PathVerdict]) -> bool) -> Vec<PathVerdict> {
+        let mut paths = self.proxy.paths();
+        let wait = paths.wait_for(|all| ready(all.get(&self.alloc).map_or(&[], Vec::as_slice)));
+        let Ok(all) = tokio::time::timeout(PATIENCE, wait).await else {
+            panic!("the verdicts stayed at {:?}", *self.proxy.paths().borrow());
+        };
+        all.unwrap().get(&self.alloc).cloned().unwrap_or_default()
+    }
+
+    pub async fn good_paths(&self, count: usize) {
+        self.verdicts(|all| all.len() == count && all.iter().all(|v| v.fault.is_none())).await;
+    }
+
+    /// Waits until a verdict's words contain these.
+    pub async fn fault(&self, words: &str) -> PathVerdict {
+        let says =
+            |v: &PathVerdict| v.fault.as_ref().is_some_and(|f| f.to_string().contains(words));
+        self.verdicts(|all| all.iter().any(says)).await.into_iter().find(says).unwrap()
+    }
+}
+
+pub fn gateway(protocol: Protocol, routes: &[(&str, &str)]) -> Gateway {
+    let route = |&(host, to): &(&str, &str)| HostRoute {
+        host: HostPattern::parse(host),
+        destination: to.into(),
+    };
+    Gateway {
+        id: "edge".into(),
+        caller: identity("edge"),
+        protocol,
+        routes: routes.iter().map(route).collect(),
+        connect_timeout: PATIENCE,
+        zones: None,
+    }
+}
+
+/// A node that calls `web`, and the one that runs it, if that is another.
+pub async fn caller_of(app: SocketAddr, remote: bool) -> (Node, Option<Node>) {
+    let mut near = Node::new("a").await;
+    let mut far = if remote { Some(Node::new("b").await) } else { None };
+    let endpoint = far.as_mut().unwrap_or(&mut near).run("web", app).await;
+    near.route("web", &[&endpoint]).await;
+    (near, far)
+}

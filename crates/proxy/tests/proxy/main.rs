@@ -1,0 +1,15 @@
+//! The proxy between real clients and real apps, on loopback.
+#![cfg(test)]
+
+mod apps;
+mod cable;
+mod client;
+mod fixture;
+
+mod balancing;
+mod draining;
+mod gateways;
+mod identity;
+mod passthrough;
+mod paths;
+mod tunnels;
