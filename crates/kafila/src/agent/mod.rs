@@ -11,7 +11,7 @@ use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, sync::Arc, time::D
 use anyhow::{Context, Result};
 pub use args::AgentArgs;
 use kafila_link::Dialler;
-use kafila_node::{Node, NodeConfig};
+use kafila_node::Node;
 use kafila_server::{Server, ServerError};
 use kafila_store::{EmbeddedStore, EtcdStore, Store};
 pub use settings::Settings;
@@ -55,9 +55,9 @@ impl Agent {
         let mut agent = Self { nomad, consul, node: None, serving: JoinSet::new(), scratch };
         match role {
             Role::Server(server, node) => agent.start_server(*server, node).await?,
-            Role::Node { node: config, servers, secret } => {
-                let node = agent.node.insert(Node::start(config).await?).clone();
-                let dialler = Dialler::new(servers, *secret, node.key().clone());
+            Role::Node { node: settings, servers, secret } => {
+                let node = agent.node.insert(Node::start(settings.config).await?).clone();
+                let dialler = Dialler::new(servers, *secret, settings.key);
                 agent.serving.spawn(uplink::over_the_network(node, dialler));
             }
         }
@@ -67,7 +67,7 @@ impl Agent {
     async fn start_server(
         &mut self,
         settings: ServerSettings,
-        node: Option<NodeConfig>,
+        node: Option<settings::NodeSettings>,
     ) -> Result<()> {
         // First, so that a second agent fails before it has touched anything.
         let nomad = listen(self.nomad, "the Nomad API (ports.http)").await?;
@@ -80,17 +80,20 @@ impl Agent {
         let store = open_store(&settings.store)?;
 
         // Before the server, which may have to wait for its store: checks and restarts need neither.
-        if let Some(config) = node {
-            self.node = Some(Node::start(config).await?);
-        }
+        let own_node = match node {
+            Some(node) => {
+                Some((self.node.insert(Node::start(node.config).await?).clone(), node.key))
+            }
+            None => None,
+        };
         let server = start_when_store_answers(&settings, store).await?;
         if let Some(listener) = rpc {
             self.serving.spawn(server.clone().listen(listener, settings.secret));
         }
-        let local = self.node.as_ref().map(|node| node.info().id);
-        if let Some(node) = self.node.clone() {
-            let ready = server.until_ready(node.info().id);
-            self.serving.spawn(uplink::through_own_server(node, server.clone()));
+        let local = own_node.as_ref().map(|(_, key)| key.id);
+        if let Some((node, key)) = own_node {
+            let ready = server.until_ready(key.id);
+            self.serving.spawn(uplink::through_own_server(node, server.clone(), key));
             tokio::time::timeout(OWN_NODE_WAIT, ready).await.ok();
         }
         self.serving.spawn(serve(nomad, kafila_api::nomad_router(server.clone(), local)));

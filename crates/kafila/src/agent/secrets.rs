@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use kafila_trust::{JoinSecret, SealingKey};
+use kafila_trust::{JoinSecret, NodeKey, SealingKey, TrustError};
 
 pub const JOIN_VARIABLE: &str = "KAFILA_JOIN_TOKEN";
 
@@ -22,16 +22,21 @@ pub fn join_secret(file: Option<&Path>) -> Result<Option<JoinSecret>> {
     JoinSecret::new(&text).map(Some).with_context(|| format!("bad join secret in {origin}"))
 }
 
+pub fn node_key(path: &Path) -> Result<NodeKey> {
+    create_once(path, NodeKey::generate)?;
+    NodeKey::new(&read(path)?).with_context(|| format!("bad node key in {}", path.display()))
+}
+
 pub fn sealing_key(path: &Path) -> Result<SealingKey> {
     SealingKey::new(&read(path)?).with_context(|| format!("bad key file {}", path.display()))
 }
 
-/// Unless it is there. Whole or not at all, and readable by its owner alone.
-pub fn create_key_file(path: &Path) -> Result<()> {
+/// Whole or not at all, and readable by its owner alone.
+pub fn create_once(path: &Path, generate: fn() -> Result<String, TrustError>) -> Result<()> {
     let create = || {
         let directory = path.parent().context("it has no directory")?;
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(SealingKey::generate()?.as_bytes())?;
+        file.write_all(generate()?.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
         anyhow::Ok(File::open(directory)?.sync_all()?)

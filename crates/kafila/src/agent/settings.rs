@@ -14,7 +14,7 @@ use kafila_model::Resources;
 use kafila_node::{MeshAddress, NodeConfig};
 use kafila_server::{ServerConfig, ServerInfo};
 use kafila_store::EtcdConfig;
-use kafila_trust::{JoinSecret, SealingKey};
+use kafila_trust::{JoinSecret, NodeKey, SealingKey};
 use tempfile::TempDir;
 use tracing::level_filters::LevelFilter;
 
@@ -41,8 +41,8 @@ pub struct Settings {
 }
 
 pub enum Role {
-    Server(Box<ServerSettings>, Option<NodeConfig>),
-    Node { node: NodeConfig, servers: Vec<String>, secret: Box<JoinSecret> },
+    Server(Box<ServerSettings>, Option<NodeSettings>),
+    Node { node: NodeSettings, servers: Vec<String>, secret: Box<JoinSecret> },
 }
 
 pub struct ServerSettings {
@@ -57,6 +57,11 @@ pub struct ServerSettings {
 pub enum StoreSettings {
     Embedded(PathBuf),
     Etcd(EtcdConfig),
+}
+
+pub struct NodeSettings {
+    pub config: NodeConfig,
+    pub key: NodeKey,
 }
 
 /// The link's port, on an agent that is part of a cluster.
@@ -169,7 +174,7 @@ fn server(
         (Some(path), _) => path.clone(),
         (None, StoreSettings::Embedded(_)) => {
             let path = directory.join("secrets.key");
-            secrets::create_key_file(&path)?;
+            secrets::create_once(&path, SealingKey::generate)?;
             path
         }
         (None, StoreSettings::Etcd(_)) => bail!(
@@ -223,13 +228,15 @@ fn node(
     data_dir: &Path,
     rpc: Option<Rpc>,
     ephemeral: bool,
-) -> Result<NodeConfig> {
+) -> Result<NodeSettings> {
     let client = &file.client;
     let dynamic_ports =
         client.min_dynamic_port.unwrap_or(20000)..=client.max_dynamic_port.unwrap_or(32000);
     ensure!(!dynamic_ports.is_empty(), "min_dynamic_port is above max_dynamic_port");
+    let key = secrets::node_key(&data_dir.join("node.key"))?;
     let mesh_port = file.ports.mesh.unwrap_or(MESH_PORT);
-    Ok(NodeConfig {
+    let config = NodeConfig {
+        id: key.id,
         dir: data_dir.join("node"),
         alloc_dir: data_dir.join("alloc"),
         name: file.name.clone(),
@@ -255,7 +262,8 @@ fn node(
             advertise: SocketAddr::new(rpc.advertise.ip(), mesh_port),
         }),
         ephemeral,
-    })
+    };
+    Ok(NodeSettings { config, key })
 }
 
 #[cfg(test)]

@@ -5,17 +5,18 @@ use std::time::Duration;
 use kafila_link::{Dialler, HEARTBEAT};
 use kafila_node::Node;
 use kafila_server::Server;
+use kafila_trust::NodeKey;
 use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Well within the grace that a new leader gives its nodes.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
-pub async fn through_own_server(node: Node, server: Server) {
+pub async fn through_own_server(node: Node, server: Server, key: NodeKey) {
     let mut attempts = Attempts::default();
     loop {
         let outcome = async {
-            let (link, carrier) = server.link_own_node(node.key()).await?;
+            let (link, carrier) = server.link_own_node(&key).await?;
             tokio::join!(node.serve(link), carrier).1
         };
         let began = Instant::now();
