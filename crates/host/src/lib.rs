@@ -1,3 +1,31 @@
 //! What allocations need from Linux: the keeper, cgroups, networks and the proxy's process.
 //!
+//! Three processes run this code. The agent has a [`Host`] (`agent`). The keeper (`keeper`) is the
+//! parent of the tasks and holds their namespaces and listening sockets. The proxy (`proxy`) has
+//! copies of those descriptors. Any of the three can die and be replaced while the rest carry on.
+//!
 //! An inner crate of kafila, not a public API.
+
+mod agent;
+mod bridge;
+mod cgroup;
+mod dial;
+mod dir;
+mod keeper;
+mod netlink;
+mod netns;
+mod process;
+mod proxy;
+mod record;
+mod resource;
+mod rotated;
+mod rpc;
+mod subprocess;
+mod types;
+mod util;
+
+pub use agent::{Host, user_ids};
+pub use subprocess::run_subprocess;
+pub use types::{
+    Abilities, CgroupVersion, HostConfig, HostError, Launch, Logs, TaskKey, TaskRun, Usage,
+};

@@ -1,0 +1,85 @@
+//! The agent's connection to a daemon, whichever process that is at the moment.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    dir::Daemon,
+    rpc::{CallError, Client, SharedFd},
+    types::{HostError, Result},
+    util::Backoff,
+};
+
+/// A daemon is replaced within its longest backoff, 5 s, unless something is badly wrong.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A connection, or why there is none.
+pub type Connection<Request> = Result<Arc<Client<Request>>>;
+
+pub struct Link<Request> {
+    daemon: Daemon,
+    connection: watch::Receiver<Connection<Request>>,
+}
+
+impl<Request: Serialize> Link<Request> {
+    /// The link has ended when the sender is dropped.
+    pub fn new(daemon: Daemon) -> (watch::Sender<Connection<Request>>, Self) {
+        let (sender, connection) = watch::channel(Err(HostError("it has not started".into())));
+        (sender, Self { daemon, connection })
+    }
+
+    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        self.exchange(request).await.map(|(answer, _)| answer)
+    }
+
+    pub async fn call_for_fd(&self, request: &Request) -> Result<SharedFd> {
+        let ((), fd) = self.exchange(request).await?;
+        fd.ok_or_else(|| HostError("cannot receive a descriptor: too many open files".into()))
+    }
+
+    /// For a question that has no safe wrong answer. `None` once the link has ended.
+    pub async fn insist<T: DeserializeOwned>(&self, request: &Request) -> Option<T> {
+        let mut backoff = Backoff::new(Duration::from_millis(10), PATIENCE);
+        loop {
+            match self.call(request).await {
+                Ok(answer) => return Some(answer),
+                Err(_) if self.connection.has_changed().is_err() => return None,
+                Err(error) => tracing::debug!("{error}"),
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// If the daemon dies before it answers, its successor is asked.
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+    ) -> Result<(T, Option<SharedFd>)> {
+        let mut connection = self.connection.clone();
+        let mut deadline = None;
+        loop {
+            let answer = connection
+                .borrow_and_update()
+                .as_ref()
+                .map(|c| c.call(request, None))
+                .map_err(HostError::clone);
+            let why = match answer {
+                Ok(answer) => match answer.await {
+                    Ok(answer) => return Ok(answer),
+                    Err(CallError::Failed(error)) => return Err(error),
+                    Err(gone @ CallError::Gone) => gone.to_string(),
+                },
+                Err(error) => error.0,
+            };
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+            if !matches!(timeout_at(deadline, connection.changed()).await, Ok(Ok(()))) {
+                return Err(HostError(format!("the {} is not running: {why}", self.daemon.name())));
+            }
+        }
+    }
+}

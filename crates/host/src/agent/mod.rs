@@ -1,0 +1,163 @@
+//! [`Host`], the side of this crate that runs in the agent.
+
+mod daemons;
+mod link;
+mod network;
+mod routes;
+mod tasks;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex},
+};
+
+use futures_util::future::{BoxFuture, Shared, join_all};
+use kafila_model::{AllocId, Exit};
+pub use tasks::user_ids;
+use tokio::{
+    sync::{RwLock, watch},
+    time::timeout,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::{
+    daemons::{Holdings, KeeperMinder},
+    link::{Link, PATIENCE},
+};
+use crate::{
+    bridge::{self, Bridge},
+    dial::Owners,
+    dir::{Daemon, HostDir},
+    keeper::{self, Greeting, Privilege, Request},
+    netns::Home,
+    process::Process,
+    proxy::{self, Paths},
+    resource::Holder,
+    subprocess,
+    types::{Abilities, HostConfig, HostError, TaskKey},
+    util::{blocking, lock, log_failure},
+};
+
+/// The node's handle on its machine. Dropping the last clone is like the agent's death: unless the
+/// host is tied to it, tasks and traffic carry on.
+#[derive(Clone)]
+pub struct Host(Arc<Inner>);
+
+struct Inner {
+    dir: HostDir,
+    abilities: Abilities,
+    keeper: Arc<Link<keeper::Request>>,
+    proxy: Link<proxy::Request>,
+    paths: watch::Receiver<Paths>,
+    holdings: Arc<Mutex<Holdings>>,
+    /// One question to the keeper for each run, however often a wait is cancelled.
+    waits: Mutex<HashMap<TaskKey, Shared<BoxFuture<'static, Exit>>>>,
+    /// `None` where networks have loopback only.
+    bridge: Option<Arc<Bridge>>,
+    /// Read while the bridge is worked on, so that no rule is installed behind a teardown.
+    bridging: Arc<RwLock<()>>,
+    /// `None` without root, when the keeper opens the sockets in allocations' networks.
+    home: Option<Home>,
+    owners: Owners,
+    /// Keeps the proxy's files in the order that they were given.
+    saving: Arc<tokio::sync::Mutex<()>>,
+    disconnect: DropGuard,
+}
+
+impl Host {
+    /// Adopts a running keeper or starts one, and from then on replaces any that dies.
+    pub async fn start(config: HostConfig) -> Result<Self, HostError> {
+        let HostConfig { dir, node, bridge_subnet, tied } = config;
+        // The agent has each allocation's network open.
+        subprocess::raise_open_files();
+        let dir = HostDir::create(&dir)?;
+        let holdings = Arc::<Mutex<Holdings>>::default();
+        let minder = KeeperMinder { dir: dir.clone(), node, tied, holdings: holdings.clone() };
+        let (client, Greeting { privilege, mut abilities }) = minder.first_contact().await?;
+
+        let mut bridge = None;
+        if privilege == Privilege::Root {
+            let dir = dir.clone();
+            match blocking(move || Bridge::open(dir, node, bridge_subnet)).await? {
+                Ok(opened) => bridge = Some(Arc::new(opened)),
+                Err(why) => {
+                    abilities
+                        .shortfalls
+                        .push(bridge::loopback_only(&format!("without nft ({why})")));
+                }
+            }
+        }
+
+        let (to_keeper, keeper) = Link::new(Daemon::Keeper);
+        let (to_proxy, proxy) = Link::new(Daemon::Proxy);
+        let (verdicts, paths) = watch::channel(Paths::new());
+        let disconnect = CancellationToken::new();
+        let disconnected = disconnect.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = disconnected.cancelled() => {}
+                () = minder.run(client, &to_keeper) => {}
+                () = daemons::follow_proxy(&minder.dir, &to_proxy, &verdicts) => {}
+            }
+            let ended = HostError("the node has shut down".into());
+            to_keeper.send_modify(|connection| *connection = Err(ended.clone()));
+            to_proxy.send_modify(|connection| *connection = Err(ended));
+        });
+        Ok(Self(Arc::new(Inner {
+            owners: Owners::new(dir.clone()),
+            dir,
+            abilities,
+            keeper: Arc::new(keeper),
+            proxy,
+            paths,
+            holdings,
+            waits: Mutex::default(),
+            bridge,
+            bridging: Arc::default(),
+            home: Home::open().ok(),
+            saving: Arc::default(),
+            disconnect: disconnect.drop_guard(),
+        })))
+    }
+
+    pub fn abilities(&self) -> &Abilities {
+        &self.0.abilities
+    }
+
+    /// Kills what is left of the allocation, and removes its cgroups, sockets, network and rules.
+    pub async fn release(&self, alloc: AllocId) {
+        {
+            let mut holdings = lock(&self.0.holdings);
+            holdings.networks.remove(&alloc);
+            holdings.listeners.remove(&Holder::Alloc(alloc));
+        }
+        log_failure(self.0.keeper.call(&Request::Release(alloc)).await);
+        lock(&self.0.waits).retain(|key, _| key.alloc != alloc);
+        log_failure(self.on_bridge(move |bridge| bridge.leave(alloc)).await.map(drop));
+    }
+
+    /// Releases every other allocation.
+    pub async fn retain(&self, allocs: &BTreeSet<AllocId>) {
+        let known = self.0.keeper.insist::<BTreeSet<AllocId>>(&Request::Allocs).await;
+        let mut known = known.unwrap_or_default();
+        known.extend(self.0.bridge.iter().flat_map(|bridge| bridge.members()));
+        join_all(known.difference(allocs).map(|alloc| self.release(*alloc))).await;
+    }
+
+    /// Ends and removes everything, the keeper, the proxy and the host's directory included.
+    pub async fn teardown(&self) {
+        let disconnect = self.0.disconnect.token();
+        if disconnect.is_cancelled() {
+            return;
+        }
+        *lock(&self.0.holdings) = Holdings::default();
+        let _quiet = self.0.bridging.write().await;
+        let keeper = self.0.keeper.call::<Process>(&Request::Teardown).await;
+        disconnect.cancel();
+        match keeper {
+            Ok(keeper) => drop(timeout(PATIENCE, keeper.exited()).await),
+            Err(error) => tracing::warn!("{error}"),
+        }
+    }
+}

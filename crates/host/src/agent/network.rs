@@ -1,0 +1,121 @@
+//! Allocations' networks and ports.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    os::fd::OwnedFd,
+};
+
+use kafila_model::{AllocId, DialFault, PortHolder, SetupFault};
+use kafila_routes::{Socket, Target, Wiring};
+use tokio::net::TcpStream;
+
+use super::Host;
+use crate::{
+    bridge::Bridge,
+    dial,
+    keeper::Request,
+    netlink::listeners,
+    resource::Holder,
+    types::{Context, HostError},
+    util::{blocking, lock},
+};
+
+impl Host {
+    /// Makes or adopts the allocation's network, and brings its rules up to date. Returns its
+    /// address, or `None` if it has loopback only.
+    pub async fn wire(
+        &self,
+        alloc: AllocId,
+        wiring: &Wiring,
+    ) -> Result<Option<Ipv4Addr>, HostError> {
+        let network = self.0.keeper.call_for_fd(&Request::Network(alloc)).await?;
+        lock(&self.0.holdings).networks.insert(alloc, network.clone());
+        let wiring = wiring.clone();
+        self.on_bridge(move |bridge| bridge.join(alloc, &network, &wiring)).await
+    }
+
+    /// Has the keeper listen on exactly these for the allocation. The ports of any others that it
+    /// held are free on return.
+    pub async fn hold(&self, alloc: AllocId, sockets: &[Socket]) -> Result<(), SetupFault> {
+        self.hold_for(Holder::Alloc(alloc), sockets).await
+    }
+
+    /// A listener on this host port that is neither in the allocation nor held for it.
+    pub async fn stranger(&self, alloc: AllocId, port: u16) -> Option<PortHolder> {
+        let listeners = || listeners::on_port(port).cannot("list the listening sockets");
+        let look = async {
+            let before = listeners()?;
+            if before.is_empty() {
+                return Ok(None);
+            }
+            let holder = self.0.owners.stranger(alloc, port, &before).await?;
+            // A socket that closed while it was looked for is nobody's.
+            let after = listeners()?;
+            Ok(holder.filter(|holder| holder.process.is_some() || after == before))
+        };
+        look.await.inspect_err(|error: &HostError| tracing::warn!("{error}")).ok().flatten()
+    }
+
+    /// Connects as the proxy would.
+    pub async fn connect(&self, target: &Target) -> Result<TcpStream, DialFault> {
+        dial::connect(target, &self.0.owners, |alloc, address| self.open(alloc, address)).await
+    }
+
+    pub(super) async fn hold_for(
+        &self,
+        holder: Holder,
+        sockets: &[Socket],
+    ) -> Result<(), SetupFault> {
+        let held = self.0.keeper.call(&Request::Hold(holder, sockets.to_vec())).await;
+        match held.map_err(|error| SetupFault::Network(error.0))? {
+            Ok(()) => {
+                lock(&self.0.holdings).listeners.insert(holder, sockets.to_vec());
+                Ok(())
+            }
+            Err(fault) => {
+                lock(&self.0.holdings).listeners.remove(&holder);
+                Err(match fault {
+                    SetupFault::PortHeld(unnamed) => SetupFault::PortHeld(name(unnamed).await),
+                    fault => fault,
+                })
+            }
+        }
+    }
+
+    /// `None` if there is no bridge.
+    pub(super) async fn on_bridge<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Bridge) -> Result<T, HostError> + Send + 'static,
+    ) -> Result<Option<T>, HostError> {
+        let Some(bridge) = self.0.bridge.clone() else { return Ok(None) };
+        let working = self.0.bridging.clone().read_owned().await;
+        if self.0.disconnect.token().is_cancelled() {
+            return Err(HostError("the node has shut down".into()));
+        }
+        blocking(move || {
+            let _working = working;
+            work(&bridge).map(Some)
+        })
+        .await
+    }
+
+    async fn open(&self, alloc: AllocId, address: SocketAddr) -> io::Result<OwnedFd> {
+        let network = lock(&self.0.holdings).networks.get(&alloc).cloned();
+        match (&self.0.home, network) {
+            (Some(home), Some(network)) => home.tcp_socket_in(&network, address),
+            _ => self.0.keeper.call_for_fd(&Request::Socket(alloc, address)).await?.try_clone(),
+        }
+    }
+}
+
+async fn name(unnamed: PortHolder) -> PortHolder {
+    let port = unnamed.port;
+    let look = move || {
+        let listeners = listeners::on_port(port).cannot("list the listening sockets")?;
+        let inodes: BTreeSet<_> = listeners.iter().map(|listener| listener.inode).collect();
+        Ok(dial::holder_of(port, &inodes))
+    };
+    blocking(look).await.unwrap_or(unnamed)
+}

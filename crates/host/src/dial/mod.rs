@@ -1,0 +1,82 @@
+//! Connecting to an app, in the same way for a check and for traffic.
+
+mod owner;
+
+use std::{io, net::SocketAddr, os::fd::OwnedFd};
+
+use kafila_model::{AllocId, DialFault};
+use kafila_routes::{Net, Socket, Target};
+pub use owner::{Owners, holder_of};
+use tokio::net::{TcpSocket, TcpStream};
+
+use crate::netlink::listeners::{self, Listening};
+
+/// An app may add or replace a listener just as it is dialled, but hardly three times running.
+const OWNED_ATTEMPTS: usize = 3;
+
+/// `open` makes a socket, fit for the address, in an allocation's network.
+pub async fn connect<Opening: Future<Output = io::Result<OwnedFd>>>(
+    target: &Target,
+    owners: &Owners,
+    open: impl FnOnce(AllocId, SocketAddr) -> Opening,
+) -> Result<TcpStream, DialFault> {
+    let stream = match *target {
+        Target::Socket(Socket { net: Net::Host, address }) => {
+            TcpStream::connect(address).await.map_err(|error| fault(address, error))?
+        }
+        Target::Socket(Socket { net: Net::Alloc(alloc), address }) => {
+            let socket = open(alloc, address).await.map_err(other)?;
+            let socket = TcpSocket::from_std_stream(socket.into());
+            socket.connect(address).await.map_err(|error| fault(address, error))?
+        }
+        Target::Owned { owner, address } => connect_owned(owners, owner, address).await?,
+        Target::Named { ref host, port } => TcpStream::connect((host.as_str(), port))
+            .await
+            .map_err(|error| DialFault::Other(format!("{host}:{port}: {error}")))?,
+    };
+    stream.set_nodelay(true).map_err(other)?;
+    Ok(stream)
+}
+
+/// The connection counts only if the same sockets, all the owner's, listened before and after it.
+async fn connect_owned(
+    owners: &Owners,
+    owner: AllocId,
+    address: SocketAddr,
+) -> Result<TcpStream, DialFault> {
+    for _ in 0..OWNED_ATTEMPTS {
+        let before = serving(address)?;
+        if before.is_empty() {
+            return Err(DialFault::Refused(address));
+        }
+        let outcome = match owners.stranger(owner, address.port(), &before).await.map_err(other)? {
+            Some(holder) => Err(DialFault::PortHeld(holder)),
+            None => TcpStream::connect(address).await.map_err(|error| fault(address, error)),
+        };
+        // This also spares a listener that closed while it was looked for from being called a
+        // stranger's.
+        if serving(address)? == before {
+            return outcome;
+        }
+    }
+    Err(DialFault::Other(format!("the listeners on {address} keep changing")))
+}
+
+fn serving(address: SocketAddr) -> Result<Vec<Listening>, DialFault> {
+    let mut found = listeners::on_port(address.port()).map_err(|error| {
+        DialFault::Other(format!("the kernel does not say who listens on {address}: {error}"))
+    })?;
+    found.retain(|listener| listener.serves(address.ip()));
+    Ok(found)
+}
+
+fn fault(address: SocketAddr, error: io::Error) -> DialFault {
+    match error.kind() {
+        io::ErrorKind::ConnectionRefused => DialFault::Refused(address),
+        _ => DialFault::Other(format!("{address}: {error}")),
+    }
+}
+
+fn other(error: impl ToString) -> DialFault {
+    DialFault::Other(error.to_string())
+}

@@ -1,0 +1,48 @@
+//! Reaping: of tasks, of the proxy, and of the orphans that tasks leave.
+
+use std::{cell::RefCell, collections::HashMap, process::Child, rc::Rc};
+
+use kafila_model::Exit;
+use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::oneshot,
+};
+
+use crate::types::{Context, Result};
+
+#[derive(Default)]
+pub struct Children(RefCell<HashMap<Pid, oneshot::Sender<Exit>>>);
+
+impl Children {
+    pub fn start() -> Result<Rc<Self>> {
+        // In a container, process 1 may be one that reaps nothing.
+        set_child_subreaper(Some(getpid())).cannot("become the parent of orphans")?;
+        let mut exits = signal(SignalKind::child()).cannot("handle SIGCHLD")?;
+        let children = Rc::<Self>::default();
+        let reaper = children.clone();
+        tokio::task::spawn_local(async move {
+            while exits.recv().await.is_some() {
+                reaper.reap();
+            }
+        });
+        Ok(children)
+    }
+
+    /// Must be called before the first `await` after the child's birth.
+    pub fn exit_of(&self, child: &Child) -> impl Future<Output = Exit> + use<> {
+        let (sender, exit) = oneshot::channel();
+        self.0.borrow_mut().insert(Pid::from_child(child), sender);
+        async { exit.await.unwrap_or(Exit::Unknown) }
+    }
+
+    fn reap(&self) {
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            let signal = status.terminating_signal().map(Exit::Signal);
+            let exit = status.exit_status().map(Exit::Code).or(signal).unwrap_or(Exit::Unknown);
+            if let Some(sender) = self.0.borrow_mut().remove(&pid) {
+                sender.send(exit).ok();
+            }
+        }
+    }
+}

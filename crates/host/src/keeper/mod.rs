@@ -1,0 +1,242 @@
+//! The keeper: one process a node, with one thread, that is the parent of every task and of the
+//! proxy. It decides nothing, so that it can outlive the agent and seldom needs replacing.
+
+mod children;
+mod launch;
+mod output;
+mod privilege;
+mod protocol;
+mod proxy;
+mod resources;
+mod tasks;
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    rc::Rc,
+};
+
+use futures_util::future::join_all;
+use kafila_model::{AllocId, NodeId};
+pub use privilege::try_user_namespace;
+pub use protocol::{Account, Greeting, Privilege, Request};
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+    sync::OnceCell,
+    task::spawn_local,
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{children::Children, proxy::ProxyLink, tasks::Task};
+use crate::{
+    bridge,
+    cgroup::Cgroup,
+    dir::{Daemon, HostDir, unless_absent},
+    process::{self, Process},
+    record::TaskRecord,
+    resource::Resource,
+    rpc::{self, Call, Server, SharedFd},
+    types::{Abilities, Context, HostError, Result, TaskKey},
+    util::log_failure,
+};
+
+struct Keeper {
+    dir: HostDir,
+    node: NodeId,
+    greeting: Greeting,
+    /// The parent of the tasks' cgroups.
+    cgroup: Option<Cgroup>,
+    children: Rc<Children>,
+    tasks: RefCell<BTreeMap<TaskKey, Rc<Task>>>,
+    resources: RefCell<BTreeMap<Resource, SharedFd>>,
+    proxy: RefCell<Option<Rc<ProxyLink>>>,
+    /// Whether everything ends with the agent's connection.
+    tied: Cell<bool>,
+    /// Set by a teardown, after which nothing new is started.
+    ending: CancellationToken,
+    torn_down: OnceCell<()>,
+    /// Set when it is time to exit.
+    dismissed: CancellationToken,
+}
+
+pub async fn run(dir: HostDir) -> Result<()> {
+    let mut agent = Server::from_parent()?;
+    let Some(hello @ Call { request: Request::Hello { node, .. }, .. }) = agent.next().await else {
+        return Ok(());
+    };
+    let started = async { Ok((dir.claim(Daemon::Keeper)?, Keeper::start(dir, node).await?)) };
+    let (_claim, (keeper, listener)) = match started.await {
+        Ok(started) => started,
+        Err(error) => {
+            hello.responder.answer::<()>(Err(HostError::clone(&error)));
+            agent.finish().await;
+            return Err(error);
+        }
+    };
+    let mut terminate = signal(SignalKind::terminate()).cannot("handle SIGTERM")?;
+    spawn_local(keeper.clone().serve(agent, hello));
+    loop {
+        tokio::select! {
+            agent = rpc::accept(&listener) => drop(spawn_local(keeper.clone().admit(agent))),
+            _ = terminate.recv() => break,
+            () = keeper.dismissed.cancelled() => break,
+        }
+    }
+    if keeper.tied.get() || keeper.ending.is_cancelled() {
+        keeper.teardown().await;
+    }
+    Ok(())
+}
+
+impl Keeper {
+    /// Takes over whatever an earlier keeper left.
+    async fn start(dir: HostDir, node: NodeId) -> Result<(Rc<Self>, UnixListener)> {
+        let mut records = Vec::new();
+        for alloc in dir.allocs() {
+            records.extend(TaskRecord::load_all(&dir, alloc)?);
+        }
+        let proxy = ProxyLink::connect(&dir).await;
+        let survivors = proxy.iter().map(|proxy| &proxy.process);
+        let privilege = privilege::acquire(survivors.chain(records.iter().map(|r| &r.process)));
+        let cgroup = Cgroup::for_node(node);
+        let listener = dir.listen(Daemon::Keeper)?;
+        let keeper = Rc::new(Self {
+            dir,
+            node,
+            greeting: Greeting { abilities: abilities(&privilege, &cgroup), privilege },
+            cgroup: cgroup.ok(),
+            children: Children::start()?,
+            tasks: RefCell::default(),
+            resources: RefCell::default(),
+            proxy: RefCell::default(),
+            tied: Cell::new(false),
+            ending: CancellationToken::new(),
+            torn_down: OnceCell::new(),
+            dismissed: CancellationToken::new(),
+        });
+        let proxy = keeper.adopt_proxy(proxy).await;
+        join_all(records.into_iter().map(|record| keeper.adopt_task(record))).await;
+        spawn_local(keeper.clone().keep_proxy_running(proxy));
+        Ok((keeper, listener))
+    }
+
+    /// `hello` is the connection's first request.
+    async fn serve(self: Rc<Self>, mut agent: Server, hello: Call<Request>) {
+        let Request::Hello { node, tied } = hello.request else { return };
+        let greeting = self.greet(node);
+        let welcome = greeting.is_ok();
+        hello.responder.answer(greeting);
+        if !welcome {
+            return agent.finish().await;
+        }
+        self.tied.set(tied);
+        while let Some(call) = agent.next().await {
+            spawn_local(self.clone().handle(call));
+        }
+        if self.tied.get() || self.ending.is_cancelled() {
+            self.dismissed.cancel();
+        }
+    }
+
+    async fn admit(self: Rc<Self>, mut agent: Server) {
+        if let Some(hello) = agent.next().await {
+            self.serve(agent, hello).await;
+        }
+    }
+
+    async fn handle(self: Rc<Self>, Call { request, fd, responder }: Call<Request>) {
+        match request {
+            Request::Hello { node, .. } => responder.answer(self.greet(node)),
+            Request::Launch { launch, user, run } => {
+                responder.answer(self.launch(*launch, user, run).await);
+            }
+            Request::Tasks => responder.answer(Ok(self.runs())),
+            Request::Wait(key) => responder.answer_when(self.wait(&key)).await,
+            Request::Signal(key, signal) => {
+                self.signal(&key, signal);
+                responder.answer(Ok(()));
+            }
+            Request::Usage(key) => responder.answer(Ok(self.usage(&key))),
+            Request::Network(alloc) => responder.answer_fd(self.provide_network(alloc, fd).await),
+            Request::Socket(alloc, address) => responder.answer_fd(self.socket_in(alloc, address)),
+            Request::Hold(holder, sockets) => {
+                responder.answer(Ok(self.hold(holder, &sockets).await));
+            }
+            Request::Allocs => responder.answer(Ok(self.allocs())),
+            Request::Release(alloc) => responder.answer(self.release(alloc).await),
+            Request::Teardown => {
+                self.teardown().await;
+                responder.answer(Process::of(std::process::id()).cannot("identify the keeper"));
+            }
+        }
+    }
+
+    fn greet(&self, node: NodeId) -> Result<&Greeting> {
+        if node != self.node {
+            let dir = self.dir.path().display();
+            return Err(HostError(format!("{dir} is in use by node {}", self.node)));
+        }
+        Ok(&self.greeting)
+    }
+
+    fn refuse_if_ending(&self) -> Result<()> {
+        if self.ending.is_cancelled() {
+            return Err(HostError("the node is shutting down".into()));
+        }
+        Ok(())
+    }
+
+    fn allocs(&self) -> BTreeSet<AllocId> {
+        let (tasks, resources) = (self.tasks.borrow(), self.resources.borrow());
+        let held = resources.keys().filter_map(|resource| resource.alloc());
+        tasks.keys().map(|key| key.alloc).chain(held).chain(self.dir.allocs()).collect()
+    }
+
+    async fn release(&self, alloc: AllocId) -> Result<()> {
+        self.remove_tasks(alloc).await;
+        self.close(|resource| resource.alloc() == Some(alloc)).await;
+        let path = self.dir.alloc(alloc);
+        unless_absent(fs::remove_dir_all(&path)).cannot(format_args!("remove {}", path.display()))
+    }
+
+    async fn teardown(&self) {
+        self.torn_down.get_or_init(|| self.remove_everything()).await;
+    }
+
+    async fn remove_everything(&self) {
+        self.ending.cancel();
+        self.stop_proxy().await;
+        join_all(self.allocs().into_iter().map(|alloc| self.remove_tasks(alloc))).await;
+        // Without cgroups, daemons that left their tasks' sessions have become the keeper's own.
+        let own = std::process::id();
+        process::kill_all(|| process::family(own).into_iter().filter(|pid| *pid != own).collect())
+            .await;
+        self.resources.take();
+        log_failure(bridge::remove(&self.dir, self.node));
+        log_failure(unless_absent(fs::remove_dir_all(self.dir.path())).cannot("remove its files"));
+    }
+}
+
+fn abilities(privilege: &Privilege, cgroup: &Result<Cgroup>) -> Abilities {
+    let mut abilities = Abilities::default();
+    match privilege {
+        Privilege::Root => {}
+        Privilege::UserNamespace => {
+            abilities.shortfalls.push(bridge::loopback_only("without root"))
+        }
+        Privilege::None(why) => {
+            abilities.shortfalls.push(format!("bridge networks are unavailable: {why}"));
+            abilities.no_bridge = Some(why.clone());
+        }
+    }
+    match cgroup {
+        Ok(cgroup) => abilities.cgroups = Some(cgroup.version()),
+        Err(error) => abilities.shortfalls.push(format!(
+            "CPU and memory limits are not enforced: {error}; run the agent as root, or under \
+             `systemd-run --user --scope -p Delegate=yes`"
+        )),
+    }
+    abilities
+}

@@ -1,0 +1,138 @@
+//! A task's output, on its way from named FIFOs to rotated files.
+//!
+//! The task has its FIFOs open for reading as well, so the keeper's death sends it no `SIGPIPE`.
+//! It blocks when one is full, until the next keeper opens it by name.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    future::pending,
+    io::{self, Read, Write},
+    os::unix::fs::OpenOptionsExt,
+    process::Stdio,
+};
+
+use kafila_model::LogStream;
+use rustix::fs::{CWD, Mode, mkfifoat};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use crate::{
+    dir::{HostDir, unless_absent},
+    record::task_file,
+    rotated::Rotated,
+    types::{Context, HostError, Logs, Result, TaskKey},
+};
+
+/// What a pipe holds by default.
+const CHUNK_BYTES: usize = 64 * 1024;
+/// A task can enlarge its pipe to 1 MiB. Anything beyond comes from a writer that got away.
+const LAST_CHUNKS: usize = 16;
+
+#[derive(Default)]
+pub struct Output(Option<[Pump; 2]>);
+
+impl Output {
+    /// Also returns the task's standard output and error, which belong to `owner` so that it can
+    /// open `/dev/stdout`.
+    pub fn create(
+        dir: &HostDir,
+        key: &TaskKey,
+        logs: Option<&Logs>,
+        owner: Option<u32>,
+    ) -> Result<(Self, [Stdio; 2])> {
+        if logs.is_none() {
+            return Ok((Self(None), [Stdio::null(), Stdio::null()]));
+        }
+        let create = |stream: LogStream| {
+            let path = task_file(dir, key, stream.name());
+            unless_absent(fs::remove_file(&path))
+                .and_then(|()| Ok(mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)?))
+                .and_then(|()| std::os::unix::fs::chown(&path, owner, None))
+                .and_then(|()| OpenOptions::new().read(true).write(true).open(&path))
+                .map(Stdio::from)
+                .cannot(format_args!("make {}", path.display()))
+        };
+        let ends = [create(LogStream::Stdout)?, create(LogStream::Stderr)?];
+        Ok((Self::open(dir, key, logs)?, ends))
+    }
+
+    pub fn open(dir: &HostDir, key: &TaskKey, logs: Option<&Logs>) -> Result<Self> {
+        let Some(logs) = logs else { return Ok(Self(None)) };
+        if key.task.contains('/') {
+            return Err(HostError(format!("cannot name a log file after {:?}", &*key.task)));
+        }
+        let open = |stream| {
+            Pump::open(dir, key, logs, stream).cannot(format_args!("log to {}", logs.dir.display()))
+        };
+        Ok(Self(Some([open(LogStream::Stdout)?, open(LogStream::Stderr)?])))
+    }
+
+    /// Copies output for as long as `work` takes.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let Some([stdout, stderr]) = &mut self.0 else { return work.await };
+        tokio::select! {
+            outcome = work => outcome,
+            outcome = stdout.run() => outcome,
+            outcome = stderr.run() => outcome,
+        }
+    }
+
+    /// Copies what the FIFOs still hold.
+    pub fn finish(self) {
+        for mut pump in self.0.into_iter().flatten() {
+            for _ in 0..LAST_CHUNKS {
+                if pump.sink.copy_from(pump.fifo.get_ref()).is_err() {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+struct Pump {
+    fifo: AsyncFd<File>,
+    sink: Sink,
+}
+
+struct Sink {
+    files: Rotated,
+    label: String,
+    failing: bool,
+}
+
+impl Pump {
+    fn open(dir: &HostDir, key: &TaskKey, logs: &Logs, stream: LogStream) -> io::Result<Self> {
+        // Open for writing too, it never reads as ended.
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+        let fifo = options.open(task_file(dir, key, stream.name()))?;
+        let name = format!("{}.{}", key.task, stream.name());
+        let label = format!("{name:?} of {}", key.alloc.short());
+        let files = Rotated::open(&logs.dir, name, logs.rotation)?;
+        let fifo = AsyncFd::with_interest(fifo, Interest::READABLE)?;
+        Ok(Self { fifo, sink: Sink { files, label, failing: false } })
+    }
+
+    /// Never returns.
+    async fn run<T>(&mut self) -> T {
+        let Self { fifo, sink } = self;
+        while fifo.async_io(Interest::READABLE, |fifo| sink.copy_from(fifo)).await.is_ok() {
+            // One chunk a turn, so that a chatty task cannot starve the others.
+            tokio::task::yield_now().await;
+        }
+        pending().await
+    }
+}
+
+impl Sink {
+    /// Output that cannot be written is dropped: a full disk must not stop the task.
+    fn copy_from(&mut self, mut fifo: &File) -> io::Result<()> {
+        let mut chunk = [0; CHUNK_BYTES];
+        let length = fifo.read(&mut chunk)?;
+        let written = self.files.write_all(&chunk[..length]);
+        if let (Err(error), false) = (&written, self.failing) {
+            tracing::warn!("dropping output until {} can be written: {error}", self.label);
+        }
+        self.failing = written.is_err();
+        Ok(())
+    }
+}

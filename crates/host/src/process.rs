@@ -1,0 +1,180 @@
+//! Other processes, as `/proc` shows them.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io,
+    os::fd::OwnedFd,
+    path::Path,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
+use serde::{Deserialize, Serialize};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use crate::{dir::entries, types::Usage, util::Backoff};
+
+/// Enough of a command line to know it by, in one line of a status.
+const COMMAND_CHARS: usize = 120;
+/// A process that outlasts `SIGKILL` by this long is stuck in the kernel, perhaps for good.
+const KILL_PATIENCE: Duration = Duration::from_secs(10);
+
+static BOOT: LazyLock<String> = LazyLock::new(|| {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+});
+
+/// One process, and never a later one that has its number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    started: u64,
+    boot: String,
+}
+
+impl Process {
+    pub fn of(pid: u32) -> io::Result<Self> {
+        let stat = Stat::read(pid).ok_or_else(|| io::Error::other("it is not in /proc"))?;
+        Ok(Self { pid, started: stat.started, boot: BOOT.clone() })
+    }
+
+    /// It may have exited, but it has not been reaped.
+    pub fn exists(&self) -> bool {
+        Self::of(self.pid).is_ok_and(|now| now == *self)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(pidfd) = self.pidfd() {
+            rustix::process::pidfd_send_signal(pidfd, signal).ok();
+        }
+    }
+
+    /// `kind` is a name in `/proc/PID/ns`.
+    pub fn namespace(&self, kind: &str) -> Option<OwnedFd> {
+        let file = File::open(format!("/proc/{}/ns/{kind}", self.pid)).ok()?;
+        self.exists().then(|| file.into())
+    }
+
+    /// Returns when it has exited, whoever its parent is.
+    pub async fn exited(&self) {
+        let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(5));
+        while self.exists() {
+            let watched = self.pidfd().map(|fd| AsyncFd::with_interest(fd, Interest::READABLE));
+            if let Some(Ok(pidfd)) = watched
+                && pidfd.readable().await.is_ok()
+            {
+                return;
+            }
+            backoff.pause().await;
+        }
+    }
+
+    fn pidfd(&self) -> Option<OwnedFd> {
+        let pidfd = pidfd_open(Pid::from_raw(self.pid as i32)?, PidfdFlags::empty()).ok()?;
+        self.exists().then_some(pidfd)
+    }
+}
+
+struct Stat {
+    pid: u32,
+    zombie: bool,
+    parent: u32,
+    session: u32,
+    /// Its own, and that of the children that it has reaped.
+    cpu_ticks: u64,
+    started: u64,
+    resident_pages: u64,
+}
+
+impl Stat {
+    fn read(pid: u32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        // The second field is a name that may hold anything, parentheses too.
+        let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
+        // Numbered as in proc_pid_stat(5).
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            pid,
+            zombie: fields.first() == Some(&"Z") && number(20)? <= 1,
+            parent: number(4)? as u32,
+            session: number(6)? as u32,
+            cpu_ticks: (14..=17).filter_map(number).sum(),
+            started: number(22)?,
+            resident_pages: number(24)?,
+        })
+    }
+}
+
+pub fn all() -> impl Iterator<Item = u32> {
+    entries(Path::new("/proc")).filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+}
+
+/// The living members of the session that `leader` began, and their descendants. Without cgroups,
+/// this is all that is known of a task.
+pub fn family(leader: u32) -> Vec<u32> {
+    let living: Vec<_> = all().filter_map(Stat::read).filter(|stat| !stat.zombie).collect();
+    let mut members = BTreeSet::new();
+    loop {
+        let known = members.len();
+        for stat in &living {
+            if stat.session == leader || members.contains(&stat.parent) {
+                members.insert(stat.pid);
+            }
+        }
+        if members.len() == known {
+            return members.into_iter().collect();
+        }
+    }
+}
+
+pub fn usage(pids: &[u32]) -> Usage {
+    let stats: Vec<_> = pids.iter().copied().filter_map(Stat::read).collect();
+    let pages: u64 = stats.iter().map(|stat| stat.resident_pages).sum();
+    let ticks: u64 = stats.iter().map(|stat| stat.cpu_ticks).sum();
+    Usage {
+        memory_bytes: pages * rustix::param::page_size() as u64,
+        cpu_time: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
+    }
+}
+
+pub fn kill(pids: &[u32]) {
+    for pid in pids.iter().filter_map(|pid| Pid::from_raw(*pid as i32)) {
+        kill_process(pid, Signal::KILL).ok();
+    }
+}
+
+/// Kills whatever `remaining` lists, until it lists nothing.
+pub async fn kill_all(remaining: impl Fn() -> Vec<u32>) {
+    let deadline = tokio::time::Instant::now() + KILL_PATIENCE;
+    let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(200));
+    loop {
+        let pids = remaining();
+        if pids.is_empty() {
+            return;
+        }
+        if tokio::time::Instant::now() > deadline {
+            tracing::warn!("processes {pids:?} outlive SIGKILL; carrying on without them");
+            return;
+        }
+        kill(&pids);
+        backoff.pause().await;
+    }
+}
+
+/// The inodes of the sockets that it has open, if this process may see them.
+pub fn sockets(pid: u32) -> impl Iterator<Item = u64> {
+    entries(Path::new(&format!("/proc/{pid}/fd"))).filter_map(|fd| {
+        let target = fs::read_link(fd).ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    })
+}
+
+/// Short, and safe to print on a terminal.
+pub fn command_line(pid: u32) -> String {
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    printable.take(COMMAND_CHARS).collect::<String>().trim().to_owned()
+}

@@ -1,0 +1,176 @@
+//! The proxy's process: the data plane, fed by the keeper with sockets and by the agent with tables.
+
+mod sockets;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use kafila_model::{AllocId, InstanceId, PathVerdict, ServiceId};
+use kafila_proxy::Proxy;
+use kafila_routes::Table;
+use serde::{Deserialize, Serialize};
+use sockets::HeldSockets;
+use tokio::sync::Mutex;
+
+use crate::{
+    dir::{self, Daemon, HostDir},
+    resource::Resource,
+    rpc::{self, Call, Server},
+    types::{Context, Result},
+    util::log_failure,
+};
+
+pub type Paths = BTreeMap<AllocId, Vec<PathVerdict>>;
+
+/// Answered with `()` unless it says otherwise.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Comes with the descriptor.
+    Take(Resource),
+    /// Answered once they are closed.
+    Forget(Vec<Resource>),
+    /// Answered with `Vec<Resource>`.
+    Inventory,
+    /// Answered with the descriptor.
+    Fetch(Resource),
+    /// A new proxy has now been given all that the keeper holds.
+    Begin,
+    Withdraw {
+        alloc: AllocId,
+        services: Vec<ServiceId>,
+    },
+    /// Answered with a `Vec<String>` about the listeners that are not being served.
+    ReloadTable,
+    ReloadCredentials,
+    Drain {
+        instances: Vec<InstanceId>,
+        deadline: Duration,
+    },
+    /// Answered with [`Paths`], once they differ from these.
+    Paths {
+        known: Paths,
+    },
+}
+
+struct Process {
+    dir: HostDir,
+    sockets: Arc<HeldSockets>,
+    proxy: Proxy,
+    /// As the agent wrote it. The data plane is given only the listeners that are held.
+    table: Mutex<Table>,
+}
+
+pub async fn run(dir: HostDir) -> Result<()> {
+    let _claim = dir.claim(Daemon::Proxy)?;
+    let sockets = Arc::new(HeldSockets::new(dir.clone())?);
+    let proxy = Proxy::new(sockets.clone());
+    let process = Arc::new(Process { dir, sockets, proxy, table: Mutex::default() });
+
+    let mut keeper = Server::from_parent()?;
+    let begun = loop {
+        match keeper.next().await {
+            Some(Call { request: Request::Begin, responder, .. }) => break responder,
+            Some(call) => process.handle(call).await,
+            None => return Ok(()),
+        }
+    };
+    let listener = process.dir.listen(Daemon::Proxy)?;
+    log_failure(process.reload_credentials());
+    log_failure(process.reload_table().await.map(drop));
+    begun.answer(Ok(()));
+
+    tokio::spawn(process.clone().serve(keeper));
+    loop {
+        tokio::spawn(process.clone().serve(rpc::accept(&listener).await));
+    }
+}
+
+impl Process {
+    async fn serve(self: Arc<Self>, mut peer: Server) {
+        while let Some(call) = peer.next().await {
+            self.handle(call).await;
+        }
+    }
+
+    async fn handle(&self, Call { request, fd, responder }: Call<Request>) {
+        match request {
+            Request::Take(resource) => {
+                let table = self.table.lock().await;
+                let fd = fd.ok_or("too many open files").cannot("receive a descriptor");
+                let taken = fd.map(|fd| self.sockets.insert(resource, fd));
+                if let Resource::Listener(socket, _) = resource
+                    && taken == Ok(true)
+                    && (table.tunnel == Some(socket)
+                        || table
+                            .sites
+                            .values()
+                            .flat_map(|site| &site.listeners)
+                            .any(|listener| listener.socket == socket))
+                {
+                    self.apply(&table).await;
+                }
+                responder.answer(taken.map(drop));
+            }
+            Request::Forget(resources) => {
+                let table = self.table.lock().await;
+                self.sockets.remove(&resources);
+                self.apply(&table).await;
+                responder.answer(Ok(()));
+            }
+            Request::Inventory => responder.answer(Ok(self.sockets.inventory())),
+            Request::Fetch(resource) => {
+                let fd = self.sockets.get(resource).ok_or("the proxy does not have it");
+                responder.answer_fd(fd.cannot(format_args!("fetch {resource:?}")));
+            }
+            Request::Begin => responder.answer(Ok(())),
+            Request::Withdraw { alloc, services } => {
+                self.proxy.withdraw(alloc, &services);
+                responder.answer(Ok(()));
+            }
+            Request::ReloadTable => responder.answer(self.reload_table().await),
+            Request::ReloadCredentials => responder.answer(self.reload_credentials()),
+            Request::Drain { instances, deadline } => {
+                let proxy = self.proxy.clone();
+                let drained = async move { proxy.drain(&instances, deadline).await };
+                tokio::spawn(responder.answer_when(drained));
+            }
+            Request::Paths { known } => {
+                let mut paths = self.proxy.paths();
+                tokio::spawn(responder.answer_when(async move {
+                    let changed = paths.wait_for(|paths| *paths != known).await;
+                    changed.map(|paths| paths.clone()).unwrap_or_default()
+                }));
+            }
+        }
+    }
+
+    fn reload_credentials(&self) -> Result<()> {
+        let Some(credentials) = dir::load(&self.dir.credentials())? else { return Ok(()) };
+        self.proxy.set_credentials(credentials).cannot("use the node's certificates")
+    }
+
+    async fn reload_table(&self) -> Result<Vec<String>> {
+        let mut table = self.table.lock().await;
+        let Some(saved) = dir::load(&self.dir.table())? else { return Ok(Vec::new()) };
+        *table = saved;
+        Ok(self.apply(&table).await)
+    }
+
+    async fn apply(&self, table: &Table) -> Vec<String> {
+        let mut table = table.clone();
+        let is_held = |socket| self.sockets.listening(socket).is_some();
+        table.tunnel = table.tunnel.filter(|socket| is_held(*socket));
+        let mut faults = Vec::new();
+        for site in table.sites.values_mut() {
+            let known = faults.len();
+            let unheld = site.listeners.iter().filter(|listener| !is_held(listener.socket));
+            faults
+                .extend(unheld.map(|listener| format!("{} is not held", listener.socket.address)));
+            if faults.len() > known {
+                Arc::make_mut(site).listeners.retain(|listener| is_held(listener.socket));
+            }
+        }
+        let failed = self.proxy.apply(table).await;
+        faults.extend(failed.iter().map(|(socket, error)| format!("{}: {error}", socket.address)));
+        faults
+    }
+}

@@ -1,0 +1,15 @@
+//! Calls between the agent, the keeper and the proxy, over unix sockets.
+//!
+//! Requests arrive in the order that they were made, and are answered in any. Either may carry one
+//! descriptor.
+
+mod client;
+mod frame;
+mod server;
+
+use std::{os::fd::OwnedFd, sync::Arc};
+
+pub use client::{CallError, Client};
+pub use server::{Call, Responder, Server, accept};
+
+pub type SharedFd = Arc<OwnedFd>;

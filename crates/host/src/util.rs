@@ -1,0 +1,58 @@
+//! Small tools that several modules share.
+
+use std::{
+    env,
+    ffi::OsStr,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use crate::types::{Context, Result};
+
+/// Pauses that double, up to a longest one.
+pub struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub fn new(first: Duration, longest: Duration) -> Self {
+        Self { next: first, longest }
+    }
+
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(self.next).await;
+        self.next = self.longest.min(self.next * 2);
+    }
+}
+
+/// Nothing in this crate leaves guarded data half changed, so a poisoned lock is still good.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.cannot("finish")?
+}
+
+/// For a failure that nobody waits to hear of.
+pub fn log_failure(outcome: Result<()>) {
+    if let Err(error) = outcome {
+        tracing::warn!("{error}");
+    }
+}
+
+/// Looks on `path`, and then in the system's directories, which cron and `su` leave off it.
+pub fn find_program(name: &str, path: Option<&OsStr>) -> Option<PathBuf> {
+    let system = OsStr::new("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    let dirs = path.into_iter().chain([system]).flat_map(env::split_paths);
+    dirs.filter(|dir| dir.is_absolute()).map(|dir| dir.join(name)).find(|program| {
+        program
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    })
+}

@@ -1,0 +1,113 @@
+//! What happens to a child between `fork` and `exec`.
+
+use std::{
+    io,
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
+    process::{Child, Command},
+    ptr,
+    sync::Arc,
+};
+
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit, setsid},
+    thread::{
+        CapabilitySet, LinkNameSpaceType, capabilities, configure_capability_in_ambient_set,
+        move_into_link_name_space, set_capabilities,
+    },
+};
+
+use crate::User;
+
+/// Standard input, output and error are the only descriptors that a child keeps.
+const FIRST_PRIVATE_FD: libc::c_int = 3;
+
+/// How a child differs from its parent.
+#[derive(Debug, Default)]
+pub struct Birth {
+    /// Open `tasks` or `cgroup.procs` files, of the cgroups to join.
+    pub cgroups: Vec<OwnedFd>,
+    pub network: Option<Arc<OwnedFd>>,
+    pub user: Option<User>,
+    /// The soft limit on open files, as far as the hard one allows.
+    pub open_files: Option<u64>,
+    /// Keeps `CAP_SYS_ADMIN`, which `exec` takes from all but root.
+    pub stays_admin: bool,
+}
+
+/// Starts `command` in a session of its own, with no signal blocked or ignored and no descriptor
+/// but the standard three. Returns once it has been executed, or has failed to be.
+pub fn spawn(mut command: Command, birth: Birth) -> io::Result<Child> {
+    let last_signal = libc::SIGRTMAX();
+    // SAFETY: the closure makes system calls and nothing else: it neither allocates nor locks.
+    unsafe { command.pre_exec(move || birth.undergo(last_signal)) };
+    command.spawn()
+}
+
+impl Birth {
+    fn undergo(&self, last_signal: libc::c_int) -> io::Result<()> {
+        for cgroup in &self.cgroups {
+            rustix::io::write(cgroup, b"0")?;
+        }
+        if let Some(network) = &self.network {
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+        }
+        setsid()?;
+        reset_signals(last_signal);
+        close_private_fds_on_exec();
+        if let Some(wanted) = self.open_files {
+            let maximum = getrlimit(Resource::Nofile).maximum;
+            let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
+            setrlimit(Resource::Nofile, Rlimit { current, maximum })?;
+        }
+        if self.stays_admin {
+            let mut sets = capabilities(None)?;
+            sets.inheritable |= CapabilitySet::SYS_ADMIN;
+            set_capabilities(None, sets)?;
+            configure_capability_in_ambient_set(CapabilitySet::SYS_ADMIN, true)?;
+        }
+        self.user.as_ref().map_or(Ok(()), become_user)
+    }
+}
+
+/// Not left to `Command::uid`, which gives up root before the cgroups and the network are joined.
+fn become_user(user: &User) -> io::Result<()> {
+    // SAFETY: the pointer and the length are those of one live vector.
+    let failed = unsafe {
+        libc::setgroups(user.groups.len(), user.groups.as_ptr()) != 0
+            || libc::setgid(user.gid) != 0
+            || libc::setuid(user.uid) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// `exec` resets handlers, but not the mask nor what is ignored, as `nohup` ignores `SIGHUP`.
+fn reset_signals(last: libc::c_int) {
+    let mut none = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: `sigemptyset` initialises the set before it is read, and no handler is installed.
+    // The signals that cannot be changed are refused, harmlessly.
+    unsafe {
+        for signal in 1..=last {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), ptr::null_mut());
+    }
+}
+
+/// They are not closed outright, because one of them carries a failure of `exec` to the parent.
+fn close_private_fds_on_exec() {
+    // SAFETY: both calls take only numbers, and change only a flag of each descriptor.
+    unsafe {
+        let flags = libc::CLOSE_RANGE_CLOEXEC;
+        if libc::syscall(libc::SYS_close_range, FIRST_PRIVATE_FD, libc::c_uint::MAX, flags) != 0 {
+            // Before Linux 5.11. Only inherited descriptors lack the flag, and those are low.
+            for fd in FIRST_PRIVATE_FD..libc::FD_SETSIZE as libc::c_int {
+                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+            }
+        }
+    }
+}
