@@ -1,3 +1,15 @@
-//! Nomad's JSON job document: its shape, its defaults, and what kafila makes of it.
+//! Nomad's job document: its shape, its defaults, and what kafila makes of it.
 //!
 //! An inner crate of kafila, not a public API.
+
+mod defaults;
+mod diff;
+pub mod document;
+mod problem;
+mod resolve;
+pub mod schema;
+
+pub use diff::*;
+pub use document::{Document, ServerFields};
+pub use problem::*;
+pub use resolve::{Resolved, is_run_time, resolve};

@@ -1,0 +1,167 @@
+use std::{collections::BTreeSet, net::Ipv4Addr, time::Duration};
+
+use kafila_model::{Ingress, IngressListener, IngressService, Protocol, Zone};
+use serde_json::Value;
+
+use super::{
+    at::At,
+    names,
+    service::{Holder, MOST_BLOCKS, Services},
+    sidecar::{self, PROTOCOLS, TUNES_ENVOY},
+};
+use crate::{document as doc, schema::Shape};
+
+/// Nomad's default.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn gateway(at: &At, gateway: &doc::Gateway, group: &mut Services) -> Option<Ingress> {
+    let doc::Gateway { proxy, ingress, terminating, mesh } = gateway;
+    at.unsupported("terminating", terminating, "terminating gateways");
+    at.unsupported("mesh", &mesh.is_some(), "mesh gateways");
+    let (connect_timeout, zones) =
+        self::proxy(&at.key("proxy"), &proxy.clone().unwrap_or_default());
+    let Some(doc::Ingress { tls, listeners }) = ingress else {
+        if terminating.is_none() && mesh.is_none() {
+            at.refuse("a gateway needs an `ingress` block");
+        }
+        return None;
+    };
+    let at = at.key("ingress");
+    plaintext(&at, tls.as_ref());
+    if listeners.is_empty() {
+        at.refuse("an ingress gateway needs a `listener`");
+    }
+    let listeners = (at.at_most("listener", listeners, MOST_BLOCKS).iter().enumerate())
+        .map(|(index, own)| listener(&at.nth("listener", index, ""), own, group))
+        .collect();
+    Some(Ingress { listeners, connect_timeout, zones })
+}
+
+fn plaintext(at: &At, tls: Option<&doc::GatewayTls>) {
+    let asked = tls.is_some_and(|tls| *tls != doc::GatewayTls::default());
+    at.unsupported("tls", &asked, "TLS on a gateway's listeners");
+}
+
+fn proxy(at: &At, proxy: &doc::GatewayProxy) -> (Duration, Option<BTreeSet<Zone>>) {
+    let doc::GatewayProxy {
+        connect_timeout,
+        envoy_gateway_bind_tagged_addresses: tagged,
+        envoy_gateway_bind_addresses: addresses,
+        envoy_gateway_no_default_bind: no_default,
+        envoy_dns_discovery_type: discovery,
+        config,
+    } = proxy;
+    const EVERYWHERE: &str = "a gateway listens on every address";
+    at.no_effect("envoy_gateway_bind_tagged_addresses", tagged, EVERYWHERE);
+    at.no_effect("envoy_gateway_no_default_bind", no_default, EVERYWHERE);
+    at.no_effect("envoy_dns_discovery_type", discovery, TUNES_ENVOY);
+    // To listen more widely than the job asked would expose what it meant to keep in.
+    let narrowed = addresses.values().any(|bind| bind.address != "0.0.0.0");
+    at.unsupported("envoy_gateway_bind_addresses", &narrowed, "binding a gateway to one address");
+    at.no_effect("envoy_gateway_bind_addresses", addresses, EVERYWHERE);
+
+    sidecar::others(&at.key("config"), config, names::ZONES);
+    let zones = config.get(names::ZONES).filter(|value| !value.is_null());
+    let timeout =
+        (connect_timeout.is_set()).then(|| at.duration("connect_timeout", *connect_timeout));
+    (
+        timeout.unwrap_or(CONNECT_TIMEOUT),
+        zones.map(|zones| self::zones(&at.key("config").key(names::ZONES), zones)),
+    )
+}
+
+fn zones(at: &At, zones: &Value) -> BTreeSet<Zone> {
+    let names = zones.as_array().and_then(|zones| zones.iter().map(Value::as_str).collect());
+    let names: Vec<&str> = names.unwrap_or_default();
+    if names.is_empty() {
+        at.refuse_with(
+            "`kafila_zones` must be a list of one or more zones, such as [\"a\", \"b\"]",
+            "leave it out to serve every zone".to_owned(),
+        );
+    }
+    names.into_iter().filter(|zone| names::printable(at, "zone", zone)).map(Zone::from).collect()
+}
+
+fn listener(at: &At, listener: &doc::Listener, group: &mut Services) -> IngressListener {
+    let doc::Listener { port, protocol, services } = listener;
+    let port = at.port("port", *port);
+    let holder = Holder::Proxy("a gateway's listener".into());
+    group.claim(&at.key("port"), Ipv4Addr::UNSPECIFIED.into(), port, holder);
+    let protocol = at.choice("protocol", &protocol.to_ascii_lowercase(), PROTOCOLS);
+    if services.is_empty() {
+        at.refuse("a listener needs a `service` to lead to");
+    } else if protocol == Protocol::Tcp && services.len() > 1 {
+        let help = "give each its own listener, or set `protocol = \"http\"`".to_owned();
+        at.nth("service", 1, "").refuse_with("a tcp listener can lead to only one service", help);
+    }
+    let mut taken = BTreeSet::new();
+    let services = (at.at_most("service", services, MOST_BLOCKS).iter().enumerate())
+        .map(|(index, own)| route(&at.nth("service", index, &own.name), own, protocol, &mut taken))
+        .collect();
+    IngressListener { port, protocol, services }
+}
+
+/// `taken` holds the hosts that the listener's earlier services answer for.
+fn route(
+    at: &At,
+    service: &doc::IngressService,
+    protocol: Protocol,
+    taken: &mut BTreeSet<String>,
+) -> IngressService {
+    let doc::IngressService {
+        name,
+        hosts,
+        tls,
+        request_headers,
+        response_headers,
+        max_connections,
+        max_pending_requests,
+        max_concurrent_requests,
+    } = service;
+    match name.as_str() {
+        "*" => at.unsupported("name", &true, "a listener that leads to every service"),
+        _ => names::service(&at.key("name"), name),
+    }
+    plaintext(at, tls.as_ref());
+    at.unsupported("request_headers", request_headers, "changing headers at a gateway");
+    at.unsupported("response_headers", response_headers, "changing headers at a gateway");
+    at.no_effect("max_connections", max_connections, TUNES_ENVOY);
+    at.no_effect("max_pending_requests", max_pending_requests, TUNES_ENVOY);
+    at.no_effect("max_concurrent_requests", max_concurrent_requests, TUNES_ENVOY);
+
+    let at = at.key("hosts");
+    if protocol == Protocol::Tcp && !hosts.is_empty() {
+        let help = "set the listener's `protocol` to \"http\", \"http2\" or \"grpc\"".to_owned();
+        at.refuse_with("a tcp listener cannot tell hosts apart", help);
+    } else if protocol != Protocol::Tcp {
+        let default = hosts.is_empty().then(|| format!("{name}.ingress.*"));
+        for host in hosts.iter().map(|host| self::host(&at, host)).chain(default.as_deref()) {
+            if !taken.insert(host.to_ascii_lowercase()) {
+                at.refuse(format!("the listener already has a route for the host {host:?}"));
+            }
+        }
+    }
+    IngressService { name: name.as_str().into(), hosts: hosts.clone() }
+}
+
+/// Checks a host, and gives it without its port, which plays no part in matching.
+fn host<'a>(at: &At, host: &'a str) -> &'a str {
+    let bare = match host.rsplit_once(':') {
+        Some((bare, port)) if port.parse::<u16>().is_ok() => bare,
+        _ => host,
+    };
+    let outline = names::outline(bare);
+    let name = outline.strip_prefix("*.").unwrap_or(&outline);
+    let in_brackets = outline.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    if outline == "*" || in_brackets.is_some_and(|ip| ip.parse::<std::net::Ipv6Addr>().is_ok()) {
+        return bare;
+    }
+    if name.contains('*') {
+        let help =
+            "it is the whole first label, as in \"*.example.com\", or \"*\" alone".to_owned();
+        at.refuse_with(format!("the wildcard in {host:?} is out of place"), help);
+    } else if !names::is_word(name) || name.split('.').any(str::is_empty) {
+        at.refuse(format!("{host:?} is not a host name"));
+    }
+    bare
+}

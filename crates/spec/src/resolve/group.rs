@@ -1,0 +1,127 @@
+use kafila_model::{Among, Group, Job, JobKind, Placement, TextMap};
+
+use super::{
+    at::{At, text},
+    names, network,
+    placement::Rules,
+    policy,
+    service::Services,
+    task,
+};
+use crate::{document as doc, schema::Shape};
+
+/// Every instance is a record in each server's memory.
+const MOST_INSTANCES: u32 = 10_000;
+const MOST_TASKS: usize = 64;
+/// A pebibyte: no node has it, and no sum of such amounts overflows.
+pub(super) const MOST_MB: u64 = 1 << 30;
+
+/// `job` has no groups to speak of yet; `meta` and `placement` are what it hands down.
+pub(super) fn group(
+    at: &At,
+    group: &doc::Group,
+    job: &Job,
+    job_meta: &TextMap,
+    mut placement: Placement,
+) -> Group {
+    let doc::Group {
+        name,
+        count,
+        constraints,
+        affinities,
+        spreads,
+        tasks,
+        volumes,
+        disconnect,
+        reschedule,
+        ephemeral_disk,
+        update,
+        migrate,
+        networks,
+        meta,
+        services,
+        shutdown_delay,
+        stop_after_client_disconnect,
+        max_client_disconnect,
+        prevent_reschedule_on_lost,
+        scaling,
+        consul,
+        // The tasks have inherited it.
+        restart: _,
+    } = group;
+    names::segment(at, "group name", text(name));
+    names::meta(at, meta, &[]);
+    at.unsupported("volume", volumes, "volumes");
+    at.unsupported("scaling", scaling, "scaling policies");
+    self::consul(at, consul.as_ref());
+    for (key, is_set, successor) in [
+        ("max_client_disconnect", max_client_disconnect.is_set(), "lost_after = \"...\""),
+        ("prevent_reschedule_on_lost", prevent_reschedule_on_lost.is_set(), "replace = false"),
+    ] {
+        if is_set {
+            let help = format!("write `disconnect {{ {successor} }}`");
+            at.key(key).refuse_with(format!("Nomad has retired `{key}`"), help);
+        }
+    }
+    at.unsupported("stop_after_client_disconnect", stop_after_client_disconnect, policy::SELF_STOP);
+
+    let count = at.number("count", *count, 0..=MOST_INSTANCES);
+    if job.kind == JobKind::System && count > 1 {
+        at.key("count").refuse("a system job runs once on each node, so `count` cannot be above 1");
+    }
+    Rules { constraints, affinities, spreads }.add_to(
+        &mut placement,
+        at,
+        job.kind,
+        Some(Among::Group),
+    );
+
+    let mut resolved = Group {
+        name: text(name).into(),
+        count,
+        meta: job_meta.clone().into_iter().chain(meta.clone()).collect(),
+        placement,
+        update: update.as_ref().and_then(|update| policy::update(&at.key("update"), update)),
+        reschedule: policy::reschedule(at, reschedule.as_ref(), job.kind),
+        migrate: policy::migrate(at, migrate.as_ref(), job.kind),
+        disconnect: policy::disconnect(&at.key("disconnect"), disconnect.as_ref()),
+        network: network::network(at, networks),
+        services: Vec::new(),
+        tasks: Vec::new(),
+        shutdown_delay: at.duration("shutdown_delay", *shutdown_delay),
+        disk_mb: ephemeral_disk.as_ref().map_or(0, |own| disk(&at.key("ephemeral_disk"), own)),
+    };
+
+    let tasks = at.at_most("task", tasks, MOST_TASKS);
+    let mut all_services = Services::new(resolved.network.clone(), tasks);
+    all_services.add(at, services, None);
+    for (index, each) in tasks.iter().enumerate() {
+        let at = at.nth("task", index, &each.name);
+        if resolved.task(&each.name).is_some() {
+            at.refuse(format!("there is already a task named {:?}", each.name));
+        }
+        let task = task::task(&at, each, job.kind, &mut resolved, &mut all_services);
+        resolved.tasks.push(task);
+    }
+    (resolved.services, resolved.network) = all_services.finish();
+
+    let gateway = |service: &doc::Service| service.connect.iter().any(|own| own.gateway.is_some());
+    if tasks.is_empty() && !services.iter().any(gateway) {
+        at.refuse("a group needs a task, or a service that is a gateway");
+    }
+    resolved
+}
+
+fn disk(at: &At, doc::EphemeralDisk { sticky, migrate, size }: &doc::EphemeralDisk) -> u64 {
+    at.unsupported("sticky", sticky, "keeping an allocation's disk for its replacement");
+    at.unsupported("migrate", migrate, "moving an allocation's disk to its replacement");
+    at.number("size", *size, 10..=MOST_MB)
+}
+
+pub(super) fn consul(at: &At, consul: Option<&doc::Consul>) {
+    let Some(doc::Consul { namespace, cluster, partition }) = consul else { return };
+    let at = at.key("consul");
+    at.only("namespace", namespace, "default", "Consul namespaces");
+    at.only("cluster", cluster, "default", "more than one Consul cluster");
+    at.only("partition", partition, "default", "Consul partitions");
+}

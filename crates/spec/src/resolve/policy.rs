@@ -1,0 +1,169 @@
+//! `update`, `migrate`, `restart`, `reschedule` and `disconnect`, each with its defaults filled in.
+
+use std::time::Duration;
+
+use kafila_model::{
+    DelayFunction, Disconnect, HealthGate, HealthSource, JobKind, Migrate, Reconcile, Reschedule,
+    RescheduleLimit, Restart, RestartMode, Update,
+};
+
+use super::at::{At, text};
+use crate::{
+    defaults::STAGGER,
+    document as doc,
+    schema::{Nanos, Shape},
+};
+
+pub(super) const SELF_STOP: &str = "stopping allocations on a node that has lost its servers";
+
+/// Any shorter, and a task that fails at once would keep its node or the planner spinning.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) fn update(at: &At, update: &doc::Update) -> Option<Update> {
+    let doc::Update {
+        stagger,
+        max_parallel,
+        health_check,
+        min_healthy_time,
+        healthy_deadline,
+        progress_deadline,
+        canary,
+        auto_revert,
+        auto_promote,
+    } = update;
+    at.unsupported("canary", canary, "canary deployments");
+    at.unsupported("auto_promote", auto_promote, "canary deployments");
+    at.unsupported("auto_revert", auto_revert, "reverting a failed deployment automatically");
+    let staggered = stagger.is_set() && *stagger != STAGGER;
+    at.no_effect("stagger", &staggered, "`min_healthy_time` sets the pace of an update");
+    let max_parallel = at.number("max_parallel", *max_parallel, 0..=u32::MAX);
+    if max_parallel == 0 {
+        return None;
+    }
+    let health = health_gate(at, text(health_check), *min_healthy_time, *healthy_deadline);
+    let progress_deadline = at.duration("progress_deadline", *progress_deadline);
+    if !progress_deadline.is_zero() {
+        let deadline = ("healthy_deadline", health.healthy_deadline);
+        shorter(at, deadline, ("progress_deadline", progress_deadline));
+    }
+    Some(Update { max_parallel, health, progress_deadline })
+}
+
+fn health_gate(at: &At, by: &str, healthy: Option<Nanos>, deadline: Option<Nanos>) -> HealthGate {
+    let sources = [("checks", HealthSource::Checks), ("task_states", HealthSource::TaskStates)];
+    let manual = by == "manual";
+    at.unsupported("health_check", &manual, "marking allocations healthy by hand");
+    let gate = HealthGate {
+        by: at.choice("health_check", if manual { "" } else { by }, sources),
+        min_healthy_time: at.duration("min_healthy_time", healthy),
+        healthy_deadline: at.duration("healthy_deadline", deadline),
+    };
+    let healthy = ("min_healthy_time", gate.min_healthy_time);
+    shorter(at, healthy, ("healthy_deadline", gate.healthy_deadline));
+    gate
+}
+
+fn shorter(at: &At, (name, time): (&str, Duration), (limit_name, limit): (&str, Duration)) {
+    if time >= limit {
+        at.key(name)
+            .refuse(format!("`{name}` ({time:?}) must be shorter than `{limit_name}` ({limit:?})"));
+    }
+}
+
+pub(super) fn migrate(group: &At, migrate: Option<&doc::Migrate>, kind: JobKind) -> Migrate {
+    let Some(doc::Migrate { max_parallel, health_check, min_healthy_time, healthy_deadline }) =
+        migrate
+    else {
+        return Migrate::default();
+    };
+    let at = group.key("migrate");
+    if kind == JobKind::System {
+        at.refuse("a system job stays on its nodes, so it cannot have `migrate`");
+        return Migrate::default();
+    }
+    Migrate {
+        max_parallel: at.number("max_parallel", *max_parallel, 1..=u32::MAX),
+        health: health_gate(&at, text(health_check), *min_healthy_time, *healthy_deadline),
+    }
+}
+
+pub(super) fn restart(at: &At, restart: &doc::Restart) -> Restart {
+    // With no templates, there are none to render again.
+    let doc::Restart { interval, attempts, delay, mode, render_templates: _ } = restart;
+    let modes = [("fail", RestartMode::Fail), ("delay", RestartMode::Delay)];
+    let restart = Restart {
+        attempts: at.number("attempts", *attempts, 0..=u32::MAX),
+        interval: at.at_least("interval", *interval, SHORTEST_PAUSE),
+        delay: at.duration("delay", *delay),
+        mode: at.choice("mode", text(mode), modes),
+    };
+    let Restart { attempts, interval, delay, mode } = restart;
+    if delay.saturating_mul(attempts) > interval {
+        at.refuse_with(
+            format!("{attempts} attempts, {delay:?} apart, do not fit in {interval:?}"),
+            "lengthen `interval`, or lower `attempts` or `delay`".to_owned(),
+        );
+    }
+    if attempts == 0 && mode == RestartMode::Delay {
+        let help = "to never restart, write `mode = \"fail\"`".to_owned();
+        at.key("attempts").refuse_with("mode \"delay\" needs at least one attempt", help);
+    }
+    restart
+}
+
+pub(super) fn reschedule(
+    group: &At,
+    policy: Option<&doc::Reschedule>,
+    kind: JobKind,
+) -> Reschedule {
+    let (Some(policy), JobKind::Service) = (policy, kind) else {
+        group.no_effect("reschedule", &policy.is_some(), "a system job stays on its nodes");
+        let never = RescheduleLimit { attempts: 0, interval: Duration::ZERO };
+        return Reschedule { limit: Some(never), ..Reschedule::default() };
+    };
+    let doc::Reschedule { attempts, interval, delay, delay_function, max_delay, unlimited } =
+        policy;
+    let at = group.key("reschedule");
+    let attempts = at.number("attempts", *attempts, 0..=u32::MAX);
+    if unlimited.is_set() && attempts > 0 {
+        let message = "`attempts` sets a limit, but `unlimited` is true, as it is by default";
+        at.key("attempts").refuse_with(message, "add `unlimited = false`".to_owned());
+    }
+    let limited = !unlimited.is_set();
+    let least = |applies| if applies { SHORTEST_PAUSE } else { Duration::ZERO };
+    let interval = at.at_least("interval", *interval, least(limited && attempts > 0));
+    let enabled = !limited || attempts > 0;
+    let functions = [
+        ("exponential", DelayFunction::Exponential),
+        ("constant", DelayFunction::Constant),
+        ("fibonacci", DelayFunction::Fibonacci),
+    ];
+    let delay_function = at.choice("delay_function", text(delay_function), functions);
+    let delay = at.at_least("delay", *delay, least(enabled));
+    let max_delay = match delay_function {
+        _ if !enabled => delay,
+        DelayFunction::Constant => at.duration("max_delay", *max_delay).max(delay),
+        _ => at.at_least("max_delay", *max_delay, delay),
+    };
+    let limit = limited.then_some(RescheduleLimit { attempts, interval });
+    Reschedule { limit, delay, delay_function, max_delay }
+}
+
+pub(super) fn disconnect(at: &At, disconnect: Option<&doc::Disconnect>) -> Disconnect {
+    let Some(doc::Disconnect { lost_after, stop_on_client_after, replace, reconcile }) = disconnect
+    else {
+        return Disconnect::default();
+    };
+    at.unsupported("stop_on_client_after", stop_on_client_after, SELF_STOP);
+    let ways = [
+        ("best_score", Reconcile::BestScore),
+        ("keep_original", Reconcile::KeepOriginal),
+        ("keep_replacement", Reconcile::KeepReplacement),
+        ("longest_running", Reconcile::LongestRunning),
+    ];
+    Disconnect {
+        lost_after: at.duration("lost_after", *lost_after),
+        replace: replace.is_set(),
+        reconcile: at.choice("reconcile", text(reconcile), ways),
+    }
+}

@@ -1,0 +1,225 @@
+//! A group's services, and the ports on which the proxy listens for them.
+
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+};
+
+use kafila_model::{
+    Check, Connect, Network, NetworkMode, PortLabel, PortOwner, PortRequest, Service,
+    ServiceAddress, ServiceId, TaskName,
+};
+
+use super::{
+    at::{At, non_empty},
+    check, gateway, names, network, sidecar,
+};
+use crate::{document as doc, suggest};
+
+/// For any one kind of block in a service or a group: checks, upstreams, listeners and the like.
+pub(super) const MOST_BLOCKS: usize = 128;
+
+pub(super) struct Services<'a> {
+    pub network: Network,
+    /// The paths served outside the mesh so far, by port.
+    pub exposed: BTreeSet<(PortLabel, String)>,
+    tasks: &'a [doc::Task],
+    services: Vec<Service>,
+    /// Sockets in the group's network that are spoken for, and by what.
+    sockets: Vec<(SocketAddr, Holder)>,
+}
+
+pub(super) enum Holder {
+    /// A mesh service's app, which may have several names.
+    App(String),
+    /// An upstream or a gateway's listener.
+    Proxy(String),
+}
+
+impl<'a> Services<'a> {
+    pub fn new(network: Network, tasks: &'a [doc::Task]) -> Self {
+        Self { network, exposed: BTreeSet::new(), tasks, services: Vec::new(), sockets: Vec::new() }
+    }
+
+    /// Adds the services written in the group, or in its task `owner`.
+    pub fn add(&mut self, at: &At, services: &[doc::Service], owner: Option<&str>) {
+        for (index, each) in at.at_most("service", services, MOST_BLOCKS).iter().enumerate() {
+            let service = self.service(&at.nth("service", index, &each.name), each, owner);
+            self.services.push(service);
+        }
+    }
+
+    /// On the host's network a gateway's listeners take host ports, declared or not.
+    pub fn finish(self) -> (Vec<Service>, Network) {
+        let Self { mut network, services, .. } = self;
+        let gateways = services.iter().filter_map(Service::ingress);
+        for number in gateways.flat_map(|ingress| &ingress.listeners).map(|listener| listener.port)
+        {
+            let (ports, fixed) = (&mut network.ports, Some(number));
+            if network.mode == NetworkMode::Host && ports.iter().all(|port| port.fixed != fixed) {
+                let taken = |label: &str| ports.iter().any(|port| &*port.label == label);
+                let label = names::unique(format!("listener_{number}"), taken).into();
+                ports.push(PortRequest { label, fixed, to: None });
+            }
+        }
+        (services, network)
+    }
+
+    pub fn claim(&mut self, at: &At, ip: IpAddr, port: u16, holder: Holder) {
+        let rival = self.sockets.iter().find(|(other, rival)| {
+            other.port() == port
+                && (other.ip() == ip || other.ip().is_unspecified() || ip.is_unspecified())
+                && !matches!((rival, &holder), (Holder::App(_), Holder::App(_)))
+        });
+        match rival {
+            // Zero stands in for a port that was refused.
+            _ if port == 0 => {}
+            Some((_, Holder::App(rival) | Holder::Proxy(rival))) => at.refuse_with(
+                format!("port {port} is already taken by {rival}"),
+                "everything in a group shares one network, so each needs a port of its own"
+                    .to_owned(),
+            ),
+            None => self.sockets.push((SocketAddr::new(ip, port), holder)),
+        }
+    }
+
+    /// Reads a `task` attribute.
+    pub fn task(&self, at: &At, name: &str) -> Option<TaskName> {
+        let names = || self.tasks.iter().map(|task| task.name.as_str());
+        if names().all(|known| known != name) && !name.is_empty() {
+            let message = format!("the group has no task named {name:?}");
+            at.key("task").refuse_with(message, suggest(name, names()));
+        }
+        non_empty(name).map(Into::into)
+    }
+
+    fn service(&mut self, at: &At, service: &doc::Service, owner: Option<&str>) -> Service {
+        let doc::Service {
+            name,
+            tags,
+            canary_tags,
+            enable_tag_override,
+            port,
+            address_mode,
+            address,
+            checks,
+            connect,
+            meta,
+            canary_meta,
+            tagged_addresses,
+            task,
+            identity,
+            weights,
+            provider,
+            cluster,
+            kind,
+            namespace,
+            on_update,
+            // The checks have inherited it.
+            check_restart: _,
+        } = service;
+        names::service(&at.key("name"), name);
+        names::meta(at, meta, &[names::PORT_OWNER]);
+        // Both providers are the one catalog.
+        at.choice("provider", provider, [("consul", ()), ("nomad", ())]);
+        check::on_update(at, on_update);
+        at.only("cluster", cluster, "default", "more than one Consul cluster");
+        at.only("namespace", namespace, "default", "namespaces other than \"default\"");
+        at.unsupported("kind", kind, "Consul's kinds of service");
+        at.unsupported("tagged_addresses", tagged_addresses, "tagged addresses");
+        let weighted =
+            (weights.iter()).any(|doc::Weights { passing, warning }| *passing > 1 || *warning > 1);
+        at.unsupported("weights", &weighted, "weighted instances");
+        at.no_effect("identity", identity, "registering a service takes no token");
+        at.no_effect("enable_tag_override", enable_tag_override, "only the job sets its tags");
+        at.no_effect("canary_tags", canary_tags, "there are no canaries");
+        at.no_effect("canary_meta", canary_meta, "there are no canaries");
+
+        let owners = [("allocation", PortOwner::Allocation), ("any", PortOwner::Any)];
+        let port_owner = meta.get(names::PORT_OWNER).map_or("", String::as_str);
+        let mut resolved = Service {
+            id: self.id(owner, name, port),
+            name: name.as_str().into(),
+            task: owner.map(Into::into),
+            port: network::reference(at, &self.network, port),
+            address: self.address(at, address_mode, address),
+            tags: tags.clone(),
+            meta: meta.clone(),
+            checks: Vec::new(),
+            connect: None,
+            port_owner: at.key("meta").choice(names::PORT_OWNER, port_owner, owners),
+        };
+        resolved.connect =
+            connect.as_ref().and_then(|own| self.connect(&at.key("connect"), own, &resolved));
+        let task = self.task(at, task);
+        for (index, each) in at.at_most("check", checks, MOST_BLOCKS).iter().enumerate() {
+            let check = check::check(&at.nth("check", index, ""), each, &resolved, self);
+            let taken = |name: &str| resolved.checks.iter().any(|other| other.name == name);
+            let name = names::unique(check.name, taken);
+            resolved.checks.push(Check { name, task: check.task.or(task.clone()), ..check });
+        }
+        resolved
+    }
+
+    /// Made of what was written, not of the block's position, so that it survives edits around it.
+    fn id(&self, owner: Option<&str>, name: &str, port: &str) -> ServiceId {
+        let parts: Vec<_> = owner.into_iter().chain([name]).chain(non_empty(port)).collect();
+        let id = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        names::unique(id, |id| self.services.iter().any(|other| &*other.id == id)).into()
+    }
+
+    fn address(&self, at: &At, mode: &str, address: &str) -> ServiceAddress {
+        let inside = address_mode(at, mode, &self.network);
+        if address.is_empty() {
+            return if inside { ServiceAddress::Alloc } else { ServiceAddress::Host };
+        }
+        if mode != "auto" {
+            at.key("address_mode").refuse("a service with an `address` cannot have `address_mode`");
+        }
+        if address.parse::<IpAddr>().is_err() && !names::is_word(&names::outline(address)) {
+            at.key("address").refuse(format!("{address:?} is not an IP address or a host name"));
+        }
+        ServiceAddress::Custom(address.into())
+    }
+
+    fn connect(&mut self, at: &At, connect: &doc::Connect, service: &Service) -> Option<Connect> {
+        let doc::Connect { native, gateway, sidecar_service, sidecar_task } = connect;
+        at.unsupported("native", native, "Connect-native services");
+        at.no_effect(
+            "sidecar_task",
+            sidecar_task,
+            "the node's proxy does the work of Envoy's task",
+        );
+        if service.task.is_some() {
+            at.refuse("`connect` belongs in a service of the group, not of a task");
+        }
+        match (sidecar_service, gateway) {
+            (Some(own), None) => {
+                let at = at.key("sidecar_service");
+                Some(Connect::Sidecar(sidecar::sidecar(&at, own, service, self)))
+            }
+            (None, Some(own)) => {
+                gateway::gateway(&at.key("gateway"), own, self).map(Connect::Ingress)
+            }
+            (None, None) if *native => None,
+            _ => {
+                at.refuse("`connect` takes exactly one of `sidecar_service` and `gateway`");
+                None
+            }
+        }
+    }
+}
+
+/// Whether an `address_mode` asks for the allocation's own address.
+pub(super) fn address_mode(at: &At, mode: &str, network: &Network) -> bool {
+    if ["driver", "alloc_ipv6"].contains(&mode) {
+        at.unsupported("address_mode", &true, &format!("address mode {mode:?}"));
+        return false;
+    }
+    let inside =
+        at.choice("address_mode", mode, [("auto", false), ("host", false), ("alloc", true)]);
+    if inside && network.mode != NetworkMode::Bridge {
+        at.key("address_mode").refuse("address mode \"alloc\" needs a bridge network");
+    }
+    inside
+}
