@@ -28,7 +28,7 @@ impl fmt::Display for Health {
 pub struct ServiceStatus {
     /// The service's tasks are running, and are not about to be stopped or restarted.
     pub serving: bool,
-    /// One for each of the service's checks.
+    /// One for each of the service's checks. With none, one appears while a stranger holds its port.
     pub checks: Vec<CheckStatus>,
 }
 

@@ -59,7 +59,10 @@ fn restarts(status: &AllocStatus) -> u64 {
 fn checks_allow_rollout(allocation: &Allocation, status: &AllocStatus) -> bool {
     allocation.services.iter().all(|service| {
         let Some(reported) = status.services.get(&service.id) else { return false };
+        // The node adds a check of its own to a service whose port a stranger holds.
+        let is_declared = |name: &str| service.checks.iter().any(|check| check.name == name);
         reported.serving
+            && reported.checks.iter().all(|result| is_declared(&result.name))
             && service.checks.iter().all(|check| {
                 let result = reported.checks.iter().find(|result| result.name == check.name);
                 result.is_some_and(|result| check.on_update.accepts(result.health))
