@@ -1,3 +1,129 @@
 //! The node agent: runs what the server assigns, checks it and reports.
 //!
 //! An inner crate of kafila, not a public API.
+
+mod alloc;
+mod allocations;
+mod certify;
+mod check;
+mod config;
+mod disk;
+mod error;
+mod fingerprint;
+mod keyring;
+mod link;
+mod query;
+mod routing;
+mod shared;
+mod util;
+
+use std::{sync::Arc, time::Duration};
+
+pub use config::{MeshAddress, NodeConfig};
+pub use error::NodeError;
+use futures_util::future::join_all;
+use kafila_host::{Host, HostConfig};
+use kafila_link::NodeEnd;
+use kafila_model::NodeInfo;
+
+use tokio_util::sync::DropGuard;
+
+use crate::{
+    allocations::Allocations,
+    disk::Disk,
+    fingerprint::Fingerprint,
+    keyring::Keyring,
+    query::{LogWatcher, Queries},
+    routing::Routing,
+    shared::Shared,
+};
+
+/// How long tasks get to stop by themselves in a teardown. Someone has pressed Ctrl-C, and waits.
+const TEARDOWN_GRACE: Duration = Duration::from_secs(2);
+
+/// Dropping the last clone ends the agent's work. Tasks and traffic carry on.
+#[derive(Clone)]
+pub struct Node {
+    shared: Arc<Shared>,
+    allocations: Allocations,
+    queries: Arc<Queries>,
+    _working: Arc<DropGuard>,
+}
+
+impl Node {
+    /// Resumes from disk, and needs no server for that.
+    pub async fn start(config: NodeConfig) -> Result<Self, NodeError> {
+        // Tasks that run as another user must be able to pass through to their own directories.
+        disk::make_directory(&config.alloc_dir, 0o711)?;
+        let disk = Disk::open(&config.dir, config.id)?;
+        let fingerprint = Fingerprint::take(&config)?;
+        let watcher = LogWatcher::new().map_err(NodeError::Inotify)?;
+
+        let host = Host::start(HostConfig {
+            dir: disk.host_dir(),
+            node: config.id,
+            bridge_subnet: config.bridge_subnet,
+            tied: config.ephemeral,
+        })
+        .await?;
+        host.abilities().shortfalls.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
+
+        let info = fingerprint.info(&config, host.abilities());
+        let shared = Arc::new(Shared {
+            routing: Routing::load(disk.routes(), &info, config.mesh)?,
+            keyring: config.mesh.map(|_| Keyring::load(disk.credentials())).transpose()?,
+            info,
+            alloc_dir: config.alloc_dir.clone(),
+            disk,
+            host,
+            unreported: Default::default(),
+            welcomed: Default::default(),
+            background: Default::default(),
+        });
+        let allocations = Allocations::resume(shared.clone()).await?;
+        let queries = Arc::new(Queries {
+            allocations: allocations.clone(),
+            alloc_dir: config.alloc_dir,
+            cpu: fingerprint.cpu,
+            watcher,
+        });
+        shared.background.spawn(keep_house(shared.clone(), queries.clone()));
+        shared.background.spawn(allocations.clone().follow_paths());
+        let working = Arc::new(shared.background.over.clone().drop_guard());
+        Ok(Self { shared, allocations, queries, _working: working })
+    }
+
+    pub fn info(&self) -> &NodeInfo {
+        &self.shared.info
+    }
+
+    /// Serves one link until it closes. Allocations carry on between links.
+    pub async fn serve(&self, link: NodeEnd) {
+        let Self { shared: node, allocations, queries, .. } = self;
+        let session = link::Session { node, allocations, queries };
+        node.background.over.run_until_cancelled(session.serve(link)).await;
+    }
+
+    /// Ends every task, and removes all that the node has set up on the machine.
+    pub async fn teardown(&self) {
+        let allocations = self.allocations.all();
+        allocations.iter().for_each(|alloc| alloc.stop(true));
+        let ends = allocations.iter().map(|it| it.until(|record| record.status.phase.has_ended()));
+        tokio::time::timeout(TEARDOWN_GRACE, join_all(ends)).await.ok();
+        self.shared.background.stop().await;
+        self.shared.host.teardown().await;
+    }
+}
+
+async fn keep_house(node: Arc<Shared>, queries: Arc<Queries>) {
+    let credentials = async {
+        if let Some(keyring) = &node.keyring {
+            keyring.keep_installing(&node.host, node.info.id).await;
+        }
+    };
+    tokio::join!(
+        node.routing.keep_applying(&node.host),
+        credentials,
+        queries.watcher.keep_waking()
+    );
+}

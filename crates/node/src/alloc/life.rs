@@ -1,0 +1,92 @@
+//! An allocation's steps, in order.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use kafila_model::Phase;
+
+use super::{Alloc, record::Stage, setup, stop, task};
+use crate::{
+    check,
+    util::{Backoff, blocking},
+};
+
+/// After a reboot the server may have replaced the node's allocations. It usually says so at once,
+/// but when everything comes back from a power cut, tasks must not wait for it for ever.
+const REBOOT_WAIT: Duration = Duration::from_secs(30);
+
+/// Returns once the allocation has ended and been removed.
+pub async fn live(alloc: &Arc<Alloc>) {
+    if !alloc.record().status.phase.has_ended() {
+        tokio::join!(run(alloc), keep_saving(alloc));
+    }
+    alloc.removed.cancelled().await;
+    let (directories, file) = (alloc.directories.clone(), alloc.node.disk.allocation(alloc.id));
+    // The record goes last, so that an agent that dies here leaves the rest to the next.
+    if let Err(error) = blocking(move || directories.remove().and(file.remove())).await {
+        tracing::warn!("cannot remove the files of {alloc}: {error}");
+    }
+}
+
+async fn run(alloc: &Arc<Alloc>) {
+    if alloc.record().in_doubt {
+        tokio::time::timeout(REBOOT_WAIT, alloc.node.welcomed.cancelled()).await.ok();
+    }
+    let work = async { tokio::join!(setup::keep_current(alloc), run_tasks(alloc)) };
+    tokio::select! {
+        _ = work => {}
+        () = check::keep_checking(alloc) => {}
+    }
+    release(alloc).await;
+}
+
+async fn run_tasks(alloc: &Alloc) {
+    let group = alloc.record().assignment.group.clone();
+    join_all(group.tasks.iter().map(|task| task::run(alloc, &task.name))).await;
+    alloc.until(|record| record.ending).await;
+    if group.tasks.is_empty() && alloc.record().status.phase == Phase::Running {
+        let delay = alloc.record().assignment.group.shutdown_delay;
+        stop::shutdown_delay(alloc, delay).await;
+    }
+}
+
+/// The phase ends last: from then on, the server may give the ports to another allocation.
+async fn release(alloc: &Alloc) {
+    let had_site = alloc.node.routing.has_site(alloc.id);
+    alloc.update(|record| record.stage = Stage::Nothing);
+    if had_site {
+        stop::flush_routes(alloc).await;
+    }
+    alloc.node.host.release(alloc.id).await;
+    alloc.update(|record| {
+        let status = &mut record.status;
+        let failed = status.tasks.values().any(|task| task.failed);
+        status.phase = if failed { Phase::Failed } else { Phase::Complete };
+        status.fault = None;
+        status.paths.clear();
+    });
+    tracing::debug!("{alloc} has ended");
+}
+
+/// Changes that come during a write share the next one. Returns once the end is saved.
+async fn keep_saving(alloc: &Alloc) {
+    let (mut records, mut backoff) = (alloc.subscribe(), Backoff::default());
+    // Until then there is nothing that the server could not say again.
+    alloc.until(|record| record.ready || record.status.phase != Phase::Pending).await;
+    loop {
+        let ended = records.borrow_and_update().status.phase.has_ended();
+        match alloc.save().await {
+            Ok(()) if ended => return,
+            Ok(()) => {
+                backoff = Backoff::default();
+                records.changed().await.ok();
+            }
+            // On a full disk, it is removal that makes room.
+            Err(_) if ended && alloc.removed.is_cancelled() => return,
+            Err(error) => {
+                tracing::error!("{error}");
+                backoff.pause().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What follows from a record: which services are serving, and what the proxy is told of them.
+//! Deriving both in one place is what keeps the catalog and the node's proxy from disagreeing.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use kafila_model::{
+    CheckOutcome, CheckStatus, Cluster, DialFault, Health, NetworkMode, NodeInfo, Phase, Service,
+    ServiceName, ServiceStatus, TaskName, TaskState, Timestamp,
+};
+use kafila_routes::{Site, compile_site};
+
+use super::record::{Record, Stage};
+use crate::check::{OWNERSHIP_CHECK, guarded_port};
+
+impl Record {
+    pub(super) fn settle(&mut self) {
+        let allocation = self.assignment.allocation.clone();
+        let mut earlier = std::mem::take(&mut self.status.services);
+        for service in &allocation.services {
+            let mut old = earlier.remove(&service.id).unwrap_or_default();
+            let serving = self.is_serving(service);
+            if serving && !old.serving {
+                // A new process has to earn its own verdicts, but a stranger is still there.
+                old.checks.retain(|check| {
+                    matches!(check.outcome, CheckOutcome::Unreachable(DialFault::PortHeld(_)))
+                });
+            }
+            let verdict = |name: &str| old.checks.iter().find(|check| check.name == name).cloned();
+            let declared = service.checks.iter().map(|check| {
+                verdict(&check.name).unwrap_or_else(|| CheckStatus {
+                    name: check.name.clone(),
+                    health: check.initial,
+                    outcome: CheckOutcome::NotRun,
+                    since: Timestamp::now(),
+                })
+            });
+            let guarded = service.checks.is_empty() && guarded_port(&allocation, service).is_some();
+            let checks = declared.chain(verdict(OWNERSHIP_CHECK).filter(|_| guarded)).collect();
+            self.status.services.insert(service.id.clone(), ServiceStatus { serving, checks });
+        }
+    }
+
+    fn is_serving(&self, service: &Service) -> bool {
+        let up = |task| self.state(task) == TaskState::Running && !self.is_condemned(task);
+        self.status.phase == Phase::Running
+            && !self.ending
+            && self.tasks_behind(service.task.as_ref()).all(up)
+    }
+
+    /// The task that a service or a check names, or else all of them.
+    pub fn tasks_behind(&self, named: Option<&TaskName>) -> impl Iterator<Item = &TaskName> {
+        let names = self.assignment.group.tasks.iter().map(|task| &task.name);
+        names.filter(move |name| named.is_none_or(|named| named == *name))
+    }
+
+    /// The services that cannot serve without this task.
+    pub(super) fn services_of(&self, task: &TaskName) -> impl Iterator<Item = &Service> {
+        let services = self.assignment.allocation.services.iter();
+        services.filter(move |service| service.task.as_ref().is_none_or(|own| own == task))
+    }
+
+    /// What the tasks bind to be reached from outside.
+    pub fn address(&self, node: &NodeInfo) -> Option<IpAddr> {
+        match self.assignment.allocation.network {
+            NetworkMode::Host => Some(node.address),
+            NetworkMode::Bridge => self.status.address.map(IpAddr::V4),
+        }
+    }
+
+    pub(super) fn site(&self, cluster: &Cluster, node: &NodeInfo) -> Site {
+        if self.stage != Stage::Routed {
+            return Site::default();
+        }
+        let mut site = compile_site(&self.assignment, cluster, self.address(node));
+        for instance in &mut site.instances {
+            let status = self.status.services.get(&instance.service);
+            instance.accepting = status.is_some_and(|status| status.health() == Health::Passing);
+        }
+        site
+    }
+
+    /// The services that need a certificate.
+    pub(super) fn mesh_names(&self) -> BTreeSet<ServiceName> {
+        let services = self.assignment.allocation.services.iter();
+        services
+            .filter(|_| !self.status.phase.has_ended())
+            .filter(|service| service.takes_traffic() || service.destinations().next().is_some())
+            .map(|service| service.name.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! Gives an allocation its directories, network, listeners and routes, and updates them in place.
+
+use std::collections::BTreeSet;
+
+use kafila_model::{Allocation, Assignment, NetworkMode, Phase, SetupFault};
+use kafila_routes::{Net, Socket, compile_site, wiring};
+
+use super::{Alloc, record::Stage};
+use crate::util::{Backoff, blocking};
+
+/// Returns once the allocation is ending. An attempt is never dropped half-way, so nothing is
+/// still being set up when the allocation is released.
+pub async fn keep_current(alloc: &Alloc) {
+    let (mut wanted, mut backoff) = (alloc.wanted.subscribe(), Backoff::default());
+    while !alloc.record().ending {
+        let assignment = wanted.borrow_and_update().clone();
+        let fault = attempt(alloc, &assignment).await.err();
+        if let Some(fault) = &fault {
+            if alloc.record().status.fault.as_ref() != Some(fault) {
+                tracing::warn!("{alloc}: {fault}");
+            }
+            alloc.update(|record| record.status.fault = Some(fault.clone()));
+        }
+        tokio::select! {
+            () = backoff.pause(), if fault.is_some() => {}
+            _ = wanted.changed() => backoff = Backoff::default(),
+            () = alloc.until(|record| record.ending) => {}
+        }
+    }
+}
+
+/// Every step can be repeated, whatever an earlier attempt or agent left.
+async fn attempt(alloc: &Alloc, assignment: &Assignment) -> Result<(), SetupFault> {
+    let (node, allocation) = (&alloc.node, &assignment.allocation);
+    prepare_directories(alloc, assignment).await?;
+    if has_never_run(alloc) {
+        ensure_dynamic_ports_are_free(alloc, allocation).await?;
+    }
+
+    let mut next = alloc.record().clone();
+    next.assignment = assignment.clone();
+    if allocation.network == NetworkMode::Bridge {
+        let address = node.host.wire(alloc.id, &wiring(allocation)).await;
+        next.status.address = address.map_err(|error| SetupFault::Network(error.to_string()))?;
+    }
+    let site = compile_site(assignment, &node.routing.cluster(), next.address(&node.info));
+    let sockets: BTreeSet<_> = site.listeners.iter().map(|listener| listener.socket).collect();
+    let had_site = node.routing.has_site(alloc.id);
+    if had_site || !sockets.is_empty() {
+        hold(alloc, allocation, &Vec::from_iter(sockets)).await?;
+    }
+
+    alloc.update(|record| {
+        record.assignment = assignment.clone();
+        record.status.address = next.status.address;
+        record.stage = Stage::Routed;
+    });
+    if had_site || node.routing.has_site(alloc.id) {
+        node.routing.flush().await.map_err(SetupFault::Proxy)?;
+    }
+    if let Some(keyring) = &node.keyring {
+        keyring.until_installed(next.mesh_names()).await;
+    }
+    // The next agent ends any task that it has no record of.
+    if has_never_run(alloc) {
+        alloc.save().await.map_err(|error| SetupFault::Directory(error.to_string()))?;
+    }
+    alloc.update(|record| {
+        record.ready = true;
+        (record.status.version, record.status.fault) = (allocation.version, None);
+        if assignment.group.tasks.is_empty() {
+            record.status.phase = Phase::Running;
+        }
+    });
+    Ok(())
+}
+
+fn has_never_run(alloc: &Alloc) -> bool {
+    let record = alloc.record();
+    record.status.phase == Phase::Pending
+        && !record.ready
+        && record.status.tasks.values().all(|task| task.started_at.is_none())
+}
+
+async fn prepare_directories(alloc: &Alloc, assignment: &Assignment) -> Result<(), SetupFault> {
+    if alloc.record().stage == Stage::Nothing {
+        let (directories, group) = (alloc.directories.clone(), assignment.group.clone());
+        let created = blocking(move || directories.create(&group)).await;
+        created.map_err(|error| SetupFault::Directory(error.to_string()))?;
+        alloc.update(|record| record.stage = Stage::Directories);
+    }
+    Ok(())
+}
+
+/// A static port is the job's own choice: its task starts, and its checks name the holder.
+async fn ensure_dynamic_ports_are_free(
+    alloc: &Alloc,
+    allocation: &Allocation,
+) -> Result<(), SetupFault> {
+    for port in allocation.ports.iter().filter(|port| port.dynamic) {
+        if let Some(holder) = alloc.node.host.stranger(alloc.id, port.host).await {
+            return Err(SetupFault::DynamicPortHeld(holder));
+        }
+    }
+    Ok(())
+}
+
+async fn hold(
+    alloc: &Alloc,
+    allocation: &Allocation,
+    sockets: &[Socket],
+) -> Result<(), SetupFault> {
+    let can_move = |number| {
+        let on_host = |socket: &Socket| socket.net == Net::Host && socket.address.port() == number;
+        allocation.ports.iter().any(|port| port.dynamic && port.host == number)
+            && sockets.iter().any(on_host)
+            && has_never_run(alloc)
+    };
+    alloc.node.host.hold(alloc.id, sockets).await.map_err(|fault| match fault {
+        SetupFault::PortHeld(holder) if can_move(holder.port) => {
+            SetupFault::DynamicPortHeld(holder)
+        }
+        other => other,
+    })
+}

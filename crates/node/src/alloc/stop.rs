@@ -1,0 +1,53 @@
+//! Stops a task without losing a request: withdraw, delay, drain, signal, kill.
+
+use std::time::Duration;
+
+use kafila_model::{Exit, InstanceId, Signal, Task, TaskEventKind};
+
+use super::Alloc;
+
+/// Long enough for ordinary requests. A stream or a pooled TCP connection may never end by itself.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// All that comes before the signal. The record has already withdrawn the task's services.
+pub async fn make_way(alloc: &Alloc, task: &Task) {
+    let (instances, group_delay) = {
+        let record = alloc.record();
+        let routed = record.services_of(&task.name).filter(|service| service.takes_traffic());
+        let ids = routed.map(|service| InstanceId { alloc: alloc.id, service: service.id.clone() });
+        (ids.collect::<Vec<_>>(), record.assignment.group.shutdown_delay)
+    };
+    if !instances.is_empty() {
+        flush_routes(alloc).await;
+    }
+    shutdown_delay(alloc, group_delay.saturating_add(task.shutdown_delay)).await;
+    if !instances.is_empty() {
+        alloc.node.host.drain(&instances, DRAIN).await;
+    }
+}
+
+/// A proxy that does not answer is no reason to keep an allocation.
+pub async fn flush_routes(alloc: &Alloc) {
+    if let Err(error) = alloc.node.routing.flush().await {
+        tracing::warn!("{alloc} is stopping, and the proxy has not confirmed it: {error}");
+    }
+}
+
+pub async fn shutdown_delay(alloc: &Alloc, delay: Duration) {
+    if delay > Duration::ZERO {
+        tokio::time::timeout(delay, alloc.until(|record| record.hurried)).await.ok();
+    }
+}
+
+pub async fn kill(alloc: &Alloc, task: &Task) -> Exit {
+    let (host, key, timeout) = (&alloc.node.host, alloc.task_key(&task.name), task.kill_timeout);
+    alloc.update(|record| {
+        record.note(&task.name, TaskEventKind::Killing { timeout });
+    });
+    host.signal(&key, task.kill_signal.unwrap_or(Signal::Int)).await;
+    if let Ok(exit) = tokio::time::timeout(timeout, host.wait(&key)).await {
+        return exit;
+    }
+    host.signal(&key, Signal::Kill).await;
+    host.wait(&key).await
+}

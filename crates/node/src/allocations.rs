@@ -1,0 +1,117 @@
+//! The node's allocations, kept in step with the server's orders.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+};
+
+use kafila_host::{TaskKey, TaskRun};
+use kafila_link::Order;
+use kafila_model::{AllocId, PathVerdict};
+
+use crate::{
+    NodeError,
+    alloc::{self, Alloc, Record},
+    shared::Shared,
+    util::lock,
+};
+
+type Orders = BTreeMap<AllocId, Option<Order>>;
+
+#[derive(Clone)]
+pub struct Allocations {
+    node: Arc<Shared>,
+    entries: Arc<Mutex<BTreeMap<AllocId, Entry>>>,
+}
+
+struct Entry {
+    alloc: Arc<Alloc>,
+    /// An order that came while the allocation was being removed, as after a restored snapshot.
+    next: Option<Order>,
+}
+
+impl Allocations {
+    /// Takes up what the last agent left. On return the routing has every site.
+    pub async fn resume(node: Arc<Shared>) -> Result<Self, NodeError> {
+        let mut records = BTreeMap::<AllocId, Record>::new();
+        for id in node.disk.allocations()? {
+            records.extend(node.disk.allocation(id).load()?.map(|record| (id, record)));
+        }
+        let live = records.iter().filter(|(_, record)| !record.status.phase.has_ended());
+        node.host.retain(&live.map(|(id, _)| *id).collect()).await;
+
+        let known = node.host.known_tasks().await;
+        let allocations = Self { node, entries: Arc::default() };
+        for (id, mut record) in records {
+            let own = known.iter().filter(|(key, _)| key.alloc == id);
+            let runs = own.map(|(TaskKey { task, .. }, run): (_, &TaskRun)| (task.clone(), *run));
+            record.resume(&runs.collect());
+            allocations.start(&mut lock(&allocations.entries), record);
+        }
+        Ok(allocations)
+    }
+
+    pub fn get(&self, id: AllocId) -> Option<Arc<Alloc>> {
+        lock(&self.entries).get(&id).map(|entry| entry.alloc.clone())
+    }
+
+    pub fn all(&self) -> Vec<Arc<Alloc>> {
+        lock(&self.entries).values().map(|entry| entry.alloc.clone()).collect()
+    }
+
+    /// `orders` is everything: whatever is not in it is removed.
+    pub fn welcome(&self, mut orders: Orders) {
+        for alloc in self.all() {
+            // The cluster may be another, and its name is in every identity.
+            alloc.republish();
+            orders.entry(alloc.id).or_insert(None);
+        }
+        self.obey(orders);
+    }
+
+    pub fn obey(&self, orders: Orders) {
+        let mut entries = lock(&self.entries);
+        for (id, order) in orders {
+            match (entries.get_mut(&id), order) {
+                (Some(entry), order) if entry.alloc.removed.is_cancelled() => entry.next = order,
+                (Some(entry), Some(Order::Run(assignment))) => entry.alloc.assign(assignment),
+                (Some(entry), Some(Order::Stop { hurried })) => entry.alloc.stop(hurried),
+                (Some(entry), None) => entry.alloc.remove(),
+                (None, Some(order)) => self.start(&mut entries, Record::new(id, order)),
+                (None, None) => {}
+            }
+        }
+    }
+
+    fn start(&self, entries: &mut BTreeMap<AllocId, Entry>, record: Record) {
+        let alloc = Alloc::new(self.node.clone(), record);
+        entries.insert(alloc.id, Entry { alloc: alloc.clone(), next: None });
+        let this = self.clone();
+        self.node.background.spawn(async move {
+            alloc::live(&alloc).await;
+            let mut entries = lock(&this.entries);
+            if let Some(order) = entries.remove(&alloc.id).and_then(|entry| entry.next) {
+                this.start(&mut entries, Record::new(alloc.id, order));
+            }
+        });
+    }
+
+    /// Copies the proxy's path verdicts into the statuses of the gateways' allocations.
+    pub async fn follow_paths(self) {
+        let mut paths = self.node.host.paths();
+        // Starts empty, so that saved verdicts stand until the proxy has spoken of their gateway.
+        let mut gateways = BTreeSet::new();
+        loop {
+            let latest: BTreeMap<_, Vec<PathVerdict>> = paths.borrow_and_update().clone();
+            gateways.extend(latest.keys());
+            for alloc in gateways.iter().filter_map(|id| self.get(*id)) {
+                let verdicts = latest.get(&alloc.id).cloned().unwrap_or_default();
+                alloc.update(|record| record.status.paths = verdicts);
+            }
+            gateways = latest.into_keys().collect();
+            if paths.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+}

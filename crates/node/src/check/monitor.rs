@@ -1,0 +1,152 @@
+//! Runs one check against one run of its tasks, and records what changes.
+
+use std::sync::Arc;
+
+use kafila_model::{
+    Check, CheckOutcome, CheckStatus, DialFault, Health, ServiceId, TaskEventKind, Timestamp,
+};
+use kafila_routes::Target;
+use tokio::time::Instant;
+
+use super::{
+    probe::{self, health_of},
+    schedule::Schedule,
+    serving_since,
+    verdict::{Streak, Strikes, is_news},
+};
+use crate::{
+    alloc::{Alloc, Record},
+    util::between,
+};
+
+#[derive(Clone, PartialEq)]
+pub struct Monitor {
+    pub service: ServiceId,
+    pub check: Check,
+    /// `None` asks only who holds the port.
+    pub target: Option<Target>,
+    pub guarded_port: Option<u16>,
+    pub serving_since: Option<Timestamp>,
+}
+
+impl Monitor {
+    pub async fn run(self, alloc: Arc<Alloc>) {
+        match self.serving_since {
+            Some(since) => self.keep_probing(&alloc, since).await,
+            // A task that cannot bind its port exits, and the holder must be named all the same.
+            None => {
+                if let Some(held) = self.stranger(&alloc).await {
+                    self.record(&alloc, Health::Critical, held);
+                }
+            }
+        }
+    }
+
+    async fn keep_probing(&self, alloc: &Alloc, since: Timestamp) {
+        let (age, began) = (between(since, Timestamp::now()), Instant::now());
+        let mut schedule = Schedule::new(self.check.interval);
+        let (mut streak, mut strikes) = (Streak::default(), Strikes::default());
+        loop {
+            let counts = schedule.begin(began.elapsed());
+            let outcome = self.probe(alloc).await;
+            let (result, before) = (health_of(&outcome), self.health(&alloc.record()));
+            let held = matches!(outcome, CheckOutcome::Unreachable(DialFault::PortHeld(_)));
+            let health = match result {
+                _ if held => Health::Critical,
+                Health::Passing => streak.judge(&self.check.thresholds, before, result),
+                _ if counts => streak.judge(&self.check.thresholds, before, result),
+                _ => before,
+            };
+            let explains = health != before || (health == result && schedule.is_past_start());
+            if explains || held || (health, result) == (Health::Passing, Health::Passing) {
+                self.record(alloc, health, outcome.clone());
+            }
+            if let Some(policy) = self.check.restart.filter(|_| counts || result == Health::Passing)
+                && strikes.add(&policy, health, age + began.elapsed())
+            {
+                self.restart_tasks(alloc, &outcome);
+                strikes = Strikes::default();
+            }
+            tokio::time::sleep(schedule.pause(began.elapsed(), result == Health::Passing)).await;
+        }
+    }
+
+    async fn probe(&self, alloc: &Alloc) -> CheckOutcome {
+        let dial_tells = matches!(
+            &self.target,
+            Some(Target::Owned { address, .. }) if Some(address.port()) == self.guarded_port
+        );
+        if !dial_tells && let Some(held) = self.stranger(alloc).await {
+            return held;
+        }
+        let Some(target) = &self.target else { return CheckOutcome::Connected };
+        probe::run(&self.check, &authority(target), || alloc.node.host.connect(target)).await
+    }
+
+    async fn stranger(&self, alloc: &Alloc) -> Option<CheckOutcome> {
+        let holder = alloc.node.host.stranger(alloc.id, self.guarded_port?).await?;
+        Some(CheckOutcome::Unreachable(DialFault::PortHeld(holder)))
+    }
+
+    fn status<'a>(&self, record: &'a Record) -> Option<&'a CheckStatus> {
+        let service = record.status.services.get(&self.service)?;
+        service.checks.iter().find(|status| status.name == self.check.name)
+    }
+
+    fn health(&self, record: &Record) -> Health {
+        self.status(record).map_or(self.check.initial, |status| status.health)
+    }
+
+    fn record(&self, alloc: &Alloc, health: Health, outcome: CheckOutcome) {
+        let shown = self.target.is_some() || health != Health::Passing;
+        let since = match self.status(&alloc.record()) {
+            Some(old) if old.health == health && !is_news(&old.outcome, &outcome) => return,
+            Some(old) if old.health == health => old.since,
+            None if !shown => return,
+            _ => Timestamp::now(),
+        };
+        let name = self.check.name.clone();
+        tracing::debug!("{alloc}: check {name:?} is {health}: {outcome}");
+        self.update(alloc, |record| {
+            if let Some(service) = record.status.services.get_mut(&self.service) {
+                service.checks.retain(|status| status.name != name);
+                service.checks.extend(shown.then_some(CheckStatus {
+                    name,
+                    health,
+                    outcome,
+                    since,
+                }));
+            }
+        });
+    }
+
+    fn restart_tasks(&self, alloc: &Alloc, outcome: &CheckOutcome) {
+        let (check, outcome) = (self.check.name.clone(), outcome.to_string());
+        let why = TaskEventKind::CheckFailed { check, outcome };
+        tracing::warn!("{alloc}: {why}");
+        self.update(alloc, |record| {
+            let tasks: Vec<_> = record.tasks_behind(self.check.task.as_ref()).cloned().collect();
+            tasks.iter().for_each(|task| record.condemn(task, why.clone()));
+        });
+    }
+
+    /// A result says nothing of a process that has started since the monitor did.
+    fn update(&self, alloc: &Alloc, change: impl FnOnce(&mut Record)) {
+        alloc.update(|record| {
+            let mut services = record.assignment.allocation.services.iter();
+            let service = services.find(|service| service.id == self.service);
+            if service.is_some_and(|it| serving_since(record, it) == self.serving_since) {
+                change(record);
+            }
+        });
+    }
+}
+
+fn authority(target: &Target) -> String {
+    match target {
+        Target::Socket(socket) => socket.address.to_string(),
+        Target::Owned { address, .. } => address.to_string(),
+        Target::Named { host, port } if host.contains(':') => format!("[{host}]:{port}"),
+        Target::Named { host, port } => format!("{host}:{port}"),
+    }
+}

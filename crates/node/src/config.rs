@@ -1,0 +1,42 @@
+use std::{collections::BTreeSet, net::SocketAddr, ops::RangeInclusive, path::PathBuf};
+
+use ipnet::Ipv4Net;
+use kafila_model::{NodeId, Resources, TextMap};
+
+#[derive(Clone, Debug)]
+pub struct NodeConfig {
+    pub id: NodeId,
+    /// The node's own state, which no task may read.
+    pub dir: PathBuf,
+    /// Holds a directory for each allocation, named by its ID.
+    pub alloc_dir: PathBuf,
+    /// `None` is the host's name.
+    pub name: Option<String>,
+    pub datacenter: String,
+    pub pool: String,
+    pub class: String,
+    pub meta: TextMap,
+    /// The interface whose address the node gives out. `None` is that of the default route.
+    pub interface: Option<String>,
+    /// These three stand in for what the machine says of itself.
+    pub cpu_mhz: Option<u64>,
+    pub memory_mb: Option<u64>,
+    pub disk_mb: Option<u64>,
+    pub reserved: Resources,
+    pub reserved_ports: BTreeSet<u16>,
+    pub dynamic_ports: RangeInclusive<u16>,
+    pub raw_exec: bool,
+    pub bridge_subnet: Option<Ipv4Net>,
+    /// Tasks and traffic end with the agent.
+    pub ephemeral: bool,
+    /// `None` is a node that is alone.
+    pub mesh: Option<MeshAddress>,
+}
+
+/// Where the node's proxy takes mesh traffic from other nodes.
+#[derive(Clone, Copy, Debug)]
+pub struct MeshAddress {
+    pub bind: SocketAddr,
+    /// An unspecified IP address stands for the node's own.
+    pub advertise: SocketAddr,
+}

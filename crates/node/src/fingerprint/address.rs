@@ -1,0 +1,42 @@
+//! The address that the node gives out.
+
+use std::{collections::BTreeSet, fs, net::IpAddr};
+
+use crate::NodeError;
+
+pub fn of(interface: Option<&str>) -> Result<IpAddr, NodeError> {
+    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let name = interface.or_else(|| default_route(&routes)).unwrap_or_else(|| {
+        tracing::warn!("there is no default route, so the node's address is on loopback; choose another with client.network_interface");
+        "lo"
+    });
+    let interfaces = if_addrs::get_if_addrs().map_err(NodeError::Interfaces)?;
+    let own = interfaces.iter().filter(|interface| interface.name == name);
+    let best = own.min_by_key(|interface| (interface.is_link_local(), interface.ip().is_ipv6()));
+    best.map(if_addrs::Interface::ip).ok_or_else(|| {
+        let known: BTreeSet<_> = interfaces.iter().map(|other| other.name.clone()).collect();
+        NodeError::NoAddress { name: name.to_owned(), known: known.into_iter().collect() }
+    })
+}
+
+fn default_route(routes: &str) -> Option<&str> {
+    const ANY: &str = "00000000";
+    let defaults =
+        routes.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, ANY, _, _, _, _, metric, ANY, ..] => Some((metric.parse::<u32>().ok()?, name)),
+            _ => None,
+        });
+    defaults.min().map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_default_route_with_the_lowest_metric_wins() {
+        let routes = "Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT
+            tun0 00000000 0100080A 0003 0 0 0 00000080 0 0 0
+            wlan0 00000000 0101A8C0 0003 0 0 600 00000000 0 0 0
+            eth1 00000000 0100000A 0003 0 0 100 00000000 0 0 0";
+        assert_eq!(super::default_route(routes), Some("eth1"));
+    }
+}

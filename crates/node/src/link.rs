@@ -1,0 +1,98 @@
+//! The node's side of one link.
+
+use std::sync::Arc;
+
+use kafila_link::{Down, HEARTBEAT, NodeEnd, Up};
+use tokio::{sync::mpsc, task::JoinSet};
+
+use crate::{
+    allocations::Allocations,
+    certify::{Reply, keep_certified},
+    query::Queries,
+    shared::Shared,
+};
+
+/// Keeps a message small on a node with hundreds of allocations.
+const STATUSES_PER_MESSAGE: usize = 32;
+
+pub struct Session<'a> {
+    pub node: &'a Shared,
+    pub allocations: &'a Allocations,
+    pub queries: &'a Arc<Queries>,
+}
+
+impl Session<'_> {
+    /// Listening never waits for sending, so two ends with full queues cannot block each other.
+    pub async fn serve(&self, link: NodeEnd) -> Option<()> {
+        let NodeEnd { send, mut receive } = link;
+        send.send(Up::Hello(Box::new(self.node.info.clone()))).await.ok()?;
+        self.allocations.all().iter().for_each(|alloc| self.node.unreported.add(alloc.id));
+        let (certified, replies) = mpsc::unbounded_channel();
+        let mut answering = JoinSet::new();
+        let hear = async {
+            // Certificates are asked for once it is known which cluster this is.
+            let welcome = receive.recv().await?;
+            self.obey(welcome, &send, &certified, &mut answering);
+            let listen = async {
+                loop {
+                    self.obey(receive.recv().await?, &send, &certified, &mut answering);
+                }
+            };
+            let Some(keyring) = &self.node.keyring else { return listen.await };
+            tokio::select! {
+                ended = listen => ended,
+                ended = keep_certified(keyring, &send, replies) => ended,
+            }
+        };
+        tokio::select! {
+            ended = hear => ended,
+            ended = self.report(&send) => ended,
+            () = send.closed() => None,
+        }
+    }
+
+    fn obey(
+        &self,
+        message: Down,
+        send: &mpsc::Sender<Up>,
+        certified: &mpsc::UnboundedSender<Reply>,
+        answering: &mut JoinSet<()>,
+    ) {
+        match message {
+            Down::Welcome { cluster, state } => {
+                self.node.keyring.iter().for_each(|keyring| keyring.welcome(&cluster));
+                self.node.routing.welcome(cluster, state.services);
+                self.allocations.welcome(state.orders);
+                self.node.welcomed.cancel();
+            }
+            Down::Delta(delta) => {
+                self.node.routing.change_services(delta.services);
+                self.allocations.obey(delta.orders);
+            }
+            Down::Certified(subject, answer) => drop(certified.send((subject, answer))),
+            Down::Query(id, query) => {
+                while answering.try_join_next().is_some() {}
+                let (queries, send) = (self.queries.clone(), send.clone());
+                answering.spawn(async move {
+                    send.send(Up::Answer(id, queries.answer(query).await)).await.ok();
+                });
+            }
+        }
+    }
+
+    /// Statuses are read only when there is room to send them, so a slow link gets the latest.
+    async fn report(&self, send: &mpsc::Sender<Up>) -> Option<()> {
+        let unreported = &self.node.unreported;
+        loop {
+            tokio::time::timeout(HEARTBEAT, unreported.until_any()).await.ok();
+            let room = send.reserve().await.ok()?;
+            let changed = unreported.take(STATUSES_PER_MESSAGE);
+            let status = |id| Some((id, self.allocations.get(id)?.record().status.clone()));
+            room.send(if changed.is_empty() {
+                Up::Heartbeat
+            } else {
+                Up::Statuses(changed.into_iter().filter_map(status).collect())
+            });
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Answers to the questions that only a node can answer.
+
+mod log_files;
+mod log_watcher;
+mod usage;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use kafila_link::{Answer, LOG_WAIT, LogChunk, LogOrigin, LogQuery, Query, QueryError};
+use kafila_model::{AllocId, TaskState};
+pub use log_files::LogFiles;
+pub use log_watcher::LogWatcher;
+use tokio::time::Instant;
+
+use crate::{alloc::Alloc, allocations::Allocations, fingerprint::machine::Cpu, util::blocking};
+
+pub struct Queries {
+    pub allocations: Allocations,
+    pub alloc_dir: PathBuf,
+    pub cpu: Cpu,
+    pub watcher: LogWatcher,
+}
+
+impl Queries {
+    pub async fn answer(&self, query: Query) -> Result<Answer, QueryError> {
+        Ok(match query {
+            Query::Log(query) => Answer::Log(self.log(query).await?),
+            Query::AllocUsage(id) => {
+                Answer::AllocUsage(usage::of_tasks(&*self.alloc(id)?, &self.cpu).await)
+            }
+            Query::NodeUsage => {
+                Answer::NodeUsage(usage::of_node(&self.alloc_dir, &self.cpu).await.map_err(failed)?)
+            }
+        })
+    }
+
+    fn alloc(&self, id: AllocId) -> Result<Arc<Alloc>, QueryError> {
+        let missing =
+            || QueryError::NotFound(format!("allocation {} is not on its node", id.short()));
+        self.allocations.get(id).ok_or_else(missing)
+    }
+
+    async fn log(&self, query: LogQuery) -> Result<LogChunk, QueryError> {
+        let LogQuery { alloc, task, stream, mut from, mut wait } = query;
+        let alloc = self.alloc(alloc)?;
+        match alloc.record().assignment.group.task(&task).map(|task| task.logs) {
+            Some(Some(_)) => Ok(()),
+            Some(None) => Err(QueryError::NotFound(format!("task \"{task}\" has logs disabled"))),
+            None => Err(QueryError::NotFound(format!("task \"{task}\" has not run on this node"))),
+        }?;
+        let (dir, deadline) = (alloc.directories.logs(), Instant::now() + LOG_WAIT);
+        let mut records = alloc.subscribe();
+        loop {
+            // Both come before the read, so that nothing written after it can be missed.
+            let dead = records.borrow_and_update().state(&task) == TaskState::Dead;
+            let written = (wait && !dead).then(|| self.watcher.next_write(&dir));
+            let written = written.transpose().map_err(failed)?;
+
+            let files = LogFiles::new(dir.clone(), &task, stream);
+            let (data, next) = blocking(move || files.read(from)).await.map_err(failed)?;
+            let Some(written) = written.filter(|_| data.is_empty()) else {
+                return Ok(LogChunk { finished: dead && data.is_empty(), data, next });
+            };
+            from = LogOrigin::At(next);
+            tokio::select! {
+                () = written.cancelled() => {}
+                _ = records.changed() => {}
+                () = tokio::time::sleep_until(deadline) => wait = false,
+            }
+        }
+    }
+}
+
+fn failed(error: io::Error) -> QueryError {
+    QueryError::Failed(error.to_string())
+}

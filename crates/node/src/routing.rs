@@ -1,0 +1,147 @@
+//! Puts the proxy's table together from the server's destinations and the node's own sites.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use kafila_host::Host;
+use kafila_model::{AllocId, Cluster, NodeInfo, ServiceName};
+use kafila_routes::{Destination, Net, Site, Socket, Table};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::{MeshAddress, NodeError, disk::Saved, util::Backoff};
+
+/// Far longer than it takes to respawn a proxy, and short enough not to hold up a stop for long.
+const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub type ServiceChanges = BTreeMap<ServiceName, Option<Arc<Destination>>>;
+
+pub struct Routing {
+    file: Saved,
+    draft: watch::Sender<Draft>,
+    /// The latest edition that was tried, and how that went.
+    tried: watch::Sender<(u64, Result<(), String>)>,
+}
+
+#[derive(Clone)]
+struct Draft {
+    edition: u64,
+    cluster: Arc<Cluster>,
+    table: Table,
+}
+
+/// The server's part. The sites are derived from each allocation's own record.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct FromServer {
+    cluster: Arc<Cluster>,
+    services: BTreeMap<ServiceName, Arc<Destination>>,
+}
+
+impl Routing {
+    pub fn load(
+        file: Saved,
+        info: &NodeInfo,
+        mesh: Option<MeshAddress>,
+    ) -> Result<Self, NodeError> {
+        let FromServer { cluster, services } = file.load()?.unwrap_or_default();
+        let table = Table {
+            node: info.id,
+            zone: info.zone().map(Into::into),
+            tunnel: mesh.map(|mesh| Socket { net: Net::Host, address: mesh.bind }),
+            sites: BTreeMap::new(),
+            services,
+        };
+        let draft = watch::Sender::new(Draft { edition: 1, cluster, table });
+        Ok(Self { file, draft, tried: watch::Sender::new((0, Ok(()))) })
+    }
+
+    pub fn cluster(&self) -> Arc<Cluster> {
+        self.draft.borrow().cluster.clone()
+    }
+
+    pub fn welcome(&self, cluster: Cluster, services: ServiceChanges) {
+        let services = services.into_iter().filter_map(|(name, route)| Some((name, route?)));
+        self.edit(|draft| {
+            (draft.cluster, draft.table.services) = (cluster.into(), services.collect())
+        });
+    }
+
+    pub fn change_services(&self, changes: ServiceChanges) {
+        if changes.is_empty() {
+            return;
+        }
+        self.edit(|draft| {
+            for (name, destination) in changes {
+                match destination {
+                    Some(destination) => draft.table.services.insert(name, destination),
+                    None => draft.table.services.remove(&name),
+                };
+            }
+        });
+    }
+
+    /// An empty site is left out, so that a task with no part in the mesh costs the proxy nothing.
+    pub fn set_site(&self, alloc: AllocId, site: Site) {
+        let site = (site != Site::default()).then(|| Arc::new(site));
+        if self.draft.borrow().table.sites.get(&alloc) == site.as_ref() {
+            return;
+        }
+        self.edit(|draft| {
+            match site {
+                Some(site) => draft.table.sites.insert(alloc, site),
+                None => draft.table.sites.remove(&alloc),
+            };
+        });
+    }
+
+    pub fn has_site(&self, alloc: AllocId) -> bool {
+        self.draft.borrow().table.sites.contains_key(&alloc)
+    }
+
+    /// Returns once the proxy has every change made so far. The table is sent even if it is the
+    /// same, because that is when the proxy tries again a listener that it could not get.
+    pub async fn flush(&self) -> Result<(), String> {
+        let edition = self.edit(|_| {});
+        let mut tried = self.tried.subscribe();
+        let outcome = tried.wait_for(|(latest, _)| *latest >= edition);
+        match tokio::time::timeout(APPLY_TIMEOUT, outcome).await {
+            Ok(Ok(outcome)) => outcome.1.clone(),
+            _ => Err(format!("no answer within {APPLY_TIMEOUT:?}")),
+        }
+    }
+
+    /// Must not start before every saved allocation has its site, or traffic would be cut.
+    pub async fn keep_applying(&self, host: &Host) {
+        let mut drafts = self.draft.subscribe();
+        let (mut saved, mut backoff) = (None, Backoff::default());
+        loop {
+            let Draft { edition, cluster, table } = drafts.borrow_and_update().clone();
+            let from_server = FromServer { cluster, services: table.services.clone() };
+            // Saved first, so that the next agent cannot take the proxy back to older routes.
+            if saved.as_ref() != Some(&from_server) {
+                match self.file.save(from_server.clone()).await {
+                    Ok(()) => saved = Some(from_server),
+                    Err(error) => tracing::error!("{error}"),
+                }
+            }
+            let outcome = host.apply(table).await.map_err(|error| error.to_string());
+            self.tried.send_modify(|tried| *tried = (edition, outcome.clone()));
+            if let Err(error) = outcome {
+                tracing::error!("the proxy has not taken its routes: {error}");
+                tokio::time::timeout(backoff.next_pause(), drafts.changed()).await.ok();
+            } else {
+                backoff = Backoff::default();
+                drafts.changed().await.ok();
+            }
+        }
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut Draft)) -> u64 {
+        let mut edition = 0;
+        self.draft.send_modify(|draft| {
+            change(draft);
+            draft.edition += 1;
+            edition = draft.edition;
+        });
+        edition
+    }
+}
