@@ -1,0 +1,180 @@
+//! One request to either API: its parameters, its body, and the ways to answer it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    body::Body,
+    extract::{FromRequest, Request},
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use jiff::SignedDuration;
+use kafila_model::{NodeId, Revision, Snapshot};
+use kafila_server::Server;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    error::{ApiError, Result},
+    indexes::{Digest, Indexes},
+    params::Params,
+};
+
+/// Nomad's and Consul's default and limit for `wait`.
+const DEFAULT_WAIT: Duration = Duration::from_mins(5);
+const LONGEST_WAIT: Duration = Duration::from_mins(10);
+
+/// A blocked query whose answer did not change rests before it looks again, so that watchers cost
+/// little on a busy cluster. The rest is this many times what the look took, within these bounds.
+const REST_FACTOR: u32 = 100;
+const SHORTEST_REST: Duration = Duration::from_millis(20);
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+/// Room for the largest job that etcd takes, and for its source, which Nomad's CLI sends along.
+const JSON_LIMIT_MIB: usize = 2;
+
+/// What Nomad's and Consul's APIs do differently for every endpoint.
+pub struct Dialect {
+    pub index_header: &'static str,
+    pub known_leader_header: &'static str,
+    pub last_contact_header: &'static str,
+    /// Takes out the parameters that say where a request is to be served, or refuses them.
+    pub scope: fn(&mut Params, &Server) -> Result<()>,
+}
+
+pub struct Api {
+    pub server: Server,
+    /// The node in this agent's own process.
+    pub local: Option<NodeId>,
+    pub dialect: Dialect,
+    pub indexes: Indexes,
+}
+
+pub type Reply = Result<Response>;
+
+pub struct Call {
+    pub api: Arc<Api>,
+    pub params: Params,
+    body: Body,
+    query: Digest,
+    /// The index that the caller has, and wants a greater one than.
+    held: Revision,
+    wait: Duration,
+    pretty: bool,
+}
+
+/// A JSON answer, and where the next page of it starts.
+#[derive(Hash)]
+struct Page {
+    json: Vec<u8>,
+    next: Option<HeaderValue>,
+}
+
+impl FromRequest<Arc<Api>> for Call {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self> {
+        let mut params = Params::of(request.uri())?;
+        let held = Revision(params.parsed("index")?.unwrap_or(0));
+        let wait = params.parsed::<SignedDuration>("wait")?.filter(SignedDuration::is_positive);
+        let wait = wait.map_or(DEFAULT_WAIT, |wait| wait.unsigned_abs().min(LONGEST_WAIT));
+        // Every server answers from its own snapshot.
+        params.flag("stale")?;
+        (api.dialect.scope)(&mut params, &api.server)?;
+        let query = api.indexes.digest((request.uri().path(), &params));
+        let pretty = params.flag("pretty")?;
+        Ok(Self { api: api.clone(), params, body: request.into_body(), query, held, wait, pretty })
+    }
+}
+
+impl Call {
+    /// The server, once every parameter has been honoured.
+    pub fn server(&self) -> Result<Server> {
+        self.params.refuse_rest()?;
+        Ok(self.api.server.clone())
+    }
+
+    pub async fn bytes(&mut self, limit_mib: usize) -> Result<Bytes> {
+        match Limited::new(std::mem::take(&mut self.body), limit_mib << 20).collect().await {
+            Ok(body) => Ok(body.to_bytes()),
+            Err(error) if error.is::<LengthLimitError>() => Err(ApiError::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the request's body is over the limit of {limit_mib} MiB"),
+            )),
+            Err(error) => Err(ApiError::invalid(format!("cannot read the request: {error}"))),
+        }
+    }
+
+    /// Whatever its Content-Type, as in Nomad.
+    pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_slice(&self.bytes(JSON_LIMIT_MIB).await?)
+            .map_err(|error| ApiError::invalid(format!("cannot decode the request: {error}")))
+    }
+
+    /// Answers at once.
+    pub fn reply(&self, index: Revision, value: &impl Serialize) -> Reply {
+        Ok(self.respond(index, self.page(value, None)?))
+    }
+
+    /// Answers with a view of the snapshot, blocking if the caller asked to.
+    pub async fn read<T: Serialize>(self, view: impl Fn(&Snapshot) -> Result<T>) -> Reply {
+        self.read_page(|snapshot| Ok((view(snapshot)?, None))).await
+    }
+
+    /// As [`Self::read`], for a view that also gives the token of its next page.
+    pub async fn read_page<T: Serialize>(
+        self,
+        view: impl Fn(&Snapshot) -> Result<(T, Option<HeaderValue>)>,
+    ) -> Reply {
+        let (server, api, query, held) = (self.server()?, self.api.clone(), self.query, self.held);
+        let deadline = Instant::now() + self.wait;
+        let mut snapshot = server.snapshot();
+        loop {
+            let (began, revision) = (Instant::now(), snapshot.revision);
+            let last_look = began >= deadline;
+            if last_look || !api.indexes.still_holds(query, held, revision) {
+                let answer = view(&snapshot).and_then(|(value, next)| self.page(&value, next));
+                let index = api.indexes.note(query, api.indexes.digest(&answer), revision, held);
+                if last_look || held.0 == 0 || index > held {
+                    return Ok(self.respond(index, answer));
+                }
+            }
+            drop(snapshot);
+            let rest = (began.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
+            let change = async {
+                tokio::time::sleep(rest).await;
+                server.snapshot_after(revision).await
+            };
+            let changed = tokio::time::timeout_at(deadline.into(), change).await;
+            snapshot = changed.unwrap_or_else(|_| server.snapshot());
+        }
+    }
+
+    fn page(&self, value: &impl Serialize, next: Option<HeaderValue>) -> Result<Page> {
+        let encode = if self.pretty { serde_json::to_vec_pretty } else { serde_json::to_vec };
+        Ok(Page { json: encode(value).map_err(ApiError::internal)?, next })
+    }
+
+    /// Adds the headers that the Go clients parse.
+    pub fn respond(&self, index: Revision, body: impl IntoResponse) -> Response {
+        let Api { dialect, server, .. } = &*self.api;
+        let headers = [
+            // A client would take zero for "do not block", and spin.
+            (dialect.index_header, index.0.max(1).to_string()),
+            (dialect.known_leader_header, server.leader().is_some().to_string()),
+            (dialect.last_contact_header, "0".to_owned()),
+        ];
+        (headers, body).into_response()
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let next = self.next.map(|token| [("x-nomad-nexttoken", token)]);
+        (next, [(header::CONTENT_TYPE, "application/json")], self.json).into_response()
+    }
+}

@@ -1,0 +1,148 @@
+//! kafila's own endpoints: what is wrong with a job or a service, and the ways in to it.
+
+use std::{collections::BTreeSet, net::SocketAddr};
+
+use axum::{extract::Path, routing::get};
+use kafila_model::{JobId, JobKey, PortRef, ServiceName, Snapshot, Timestamp};
+use kafila_routes::catalog::{self, Instance};
+
+use crate::{
+    Routes,
+    call::{Call, Reply},
+    error::ApiError,
+    nomad::{find_job, job_key},
+    wire::kafila::{Entrance, GatewayPath, ServiceInstance, Why},
+};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/kafila/job/{id}/causes", get(causes))
+        .route("/v1/kafila/job/{id}/gateways", get(gateways))
+        .route("/v1/kafila/services", get(services))
+        .route("/v1/kafila/why/{name}", get(why))
+}
+
+async fn causes(Path(id): Path<JobId>, call: Call) -> Reply {
+    call.read(|snapshot| {
+        Ok(kafila_planner::explain(snapshot, &find_job(snapshot, &id)?.key, Timestamp::now()))
+    })
+    .await
+}
+
+/// Through the job's own gateways, and through those of other jobs to its services.
+async fn gateways(Path(id): Path<JobId>, call: Call) -> Reply {
+    call.read(|snapshot| {
+        let job = &find_job(snapshot, &id)?.key;
+        let names: BTreeSet<_> = instances_of(snapshot, job).map(|it| &it.service.name).collect();
+        let callers = names.iter().flat_map(|name| snapshot.callers_of(name));
+        let others: BTreeSet<_> = callers.filter(|it| it.job != *job).map(|it| &it.job).collect();
+        let foreign = others
+            .into_iter()
+            .flat_map(|other| instances_of(snapshot, other).flat_map(entrances))
+            .filter(|entrance| names.contains(&entrance.service));
+        let mut all: Vec<_> =
+            instances_of(snapshot, job).flat_map(entrances).chain(foreign).collect();
+        all.sort_by_key(|entrance| (entrance.gateway.clone(), entrance.address));
+        Ok(all)
+    })
+    .await
+}
+
+async fn services(mut call: Call) -> Reply {
+    let wanted = call.params.text("name").map(ServiceName::from);
+    call.read(|snapshot| {
+        let names: Vec<_> = match &wanted {
+            Some(name) => vec![name],
+            None => snapshot.service_names().collect(),
+        };
+        let instances = names.into_iter().flat_map(|name| catalog::instances(snapshot, name));
+        Ok(instances.map(|instance| describe(snapshot, instance)).collect::<Vec<_>>())
+    })
+    .await
+}
+
+async fn why(Path(name): Path<ServiceName>, call: Call) -> Reply {
+    call.read(|snapshot| {
+        let mut jobs = jobs_providing(snapshot, &name);
+        let mut instances: Vec<_> = catalog::instances(snapshot, &name).collect();
+        if jobs.is_empty() {
+            let job = snapshot.job(&job_key(&JobId::from(&*name)));
+            let job = &job.ok_or_else(|| ApiError::not_found("service or job"))?.key;
+            instances.extend(instances_of(snapshot, job));
+            jobs.insert(job);
+        }
+        let explain = |job| kafila_planner::explain(snapshot, job, Timestamp::now());
+        Ok(Why {
+            instances: instances.into_iter().map(|it| describe(snapshot, it)).collect(),
+            causes: jobs.into_iter().flat_map(explain).collect(),
+        })
+    })
+    .await
+}
+
+/// Including those that declare the service and have nothing placed, where the question is why.
+fn jobs_providing<'a>(snapshot: &'a Snapshot, name: &ServiceName) -> BTreeSet<&'a JobKey> {
+    let declares = |key: &&JobKey| {
+        let groups = snapshot.current_version(key).into_iter().flat_map(|it| &it.job.groups);
+        groups.flat_map(|group| &group.services).any(|service| service.name == *name)
+    };
+    let wanted = snapshot.jobs().filter(|head| !head.stopped).map(|head| &head.key);
+    wanted.filter(declares).chain(snapshot.providers_of(name).map(|it| &it.job)).collect()
+}
+
+fn instances_of<'a>(snapshot: &'a Snapshot, job: &JobKey) -> impl Iterator<Item = Instance<'a>> {
+    snapshot.allocations_of(job).flat_map(|allocation| catalog::instances_in(snapshot, allocation))
+}
+
+fn entrances(gateway: Instance) -> impl Iterator<Item = Entrance> {
+    let ingress = gateway.service.ingress().filter(|_| gateway.node.is_ready());
+    let mapped = ingress.into_iter().flat_map(|it| &it.listeners).filter_map(move |listener| {
+        Some((listener, gateway.allocation.reserved(&PortRef::Number(listener.port))?.host))
+    });
+    mapped.flat_map(move |(listener, port)| {
+        listener.services.iter().map(move |routed| Entrance {
+            gateway: gateway.service.name.clone(),
+            protocol: listener.protocol,
+            address: SocketAddr::new(gateway.node.info.address, port),
+            service: routed.name.clone(),
+            hosts: routed.hosts.clone(),
+        })
+    })
+}
+
+fn describe(snapshot: &Snapshot, instance: Instance) -> ServiceInstance {
+    let Instance { allocation, service, node, .. } = instance;
+    let in_mesh = snapshot.cluster().filter(|_| service.connect.is_some());
+    ServiceInstance {
+        name: service.name.clone(),
+        identity: in_mesh.map(|cluster| cluster.identity(&service.name)),
+        job: allocation.job.id.clone(),
+        alloc: allocation.id,
+        node: node.info.id,
+        node_name: node.info.name.clone(),
+        address: instance.address(),
+        port: instance.port(),
+        tags: service.tags.clone(),
+        health: instance.health(),
+        checks: instance.checks().to_vec(),
+        paths: paths(snapshot, instance),
+    }
+}
+
+fn paths(snapshot: &Snapshot, instance: Instance) -> Vec<GatewayPath> {
+    let id = Some(instance.id());
+    let callers = snapshot.callers_of(&instance.service.name);
+    let gateways = callers.flat_map(|caller| catalog::instances_in(snapshot, caller));
+    gateways
+        .filter(|gateway| gateway.node.is_ready())
+        .filter_map(|gateway| {
+            let mut verdicts = gateway.status.paths.iter();
+            let verdict =
+                verdicts.find(|path| path.gateway == gateway.service.id && path.instance == id)?;
+            Some(GatewayPath {
+                gateway: gateway.service.name.clone(),
+                fault: verdict.fault.clone(),
+            })
+        })
+        .collect()
+}

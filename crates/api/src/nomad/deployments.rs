@@ -1,0 +1,96 @@
+use std::cmp::Reverse;
+
+use axum::extract::Path;
+use kafila_model::{Deployment, DeploymentId, DeploymentState, JobId, Snapshot, Stored, Timestamp};
+
+use super::{job_key, listing::Listing};
+use crate::{
+    call::{Call, Reply},
+    error::ApiError,
+    wire::{self, DeploymentGroup, DeploymentStatus},
+};
+
+pub async fn list(mut call: Call) -> Reply {
+    let listing = Listing::take(&mut call.params)?;
+    call.read_page(|snapshot| {
+        listing.page(snapshot.deployments(), |it| it.id, |it| Some(view(snapshot, it)))
+    })
+    .await
+}
+
+pub async fn read(Path(id): Path<DeploymentId>, call: Call) -> Reply {
+    call.read(|snapshot| {
+        let deployment =
+            snapshot.deployment(id).ok_or_else(|| ApiError::not_found("deployment"))?;
+        Ok(view(snapshot, deployment))
+    })
+    .await
+}
+
+pub async fn latest_of_job(Path(id): Path<JobId>, call: Call) -> Reply {
+    call.read(|snapshot| Ok(snapshot.latest_deployment(&job_key(&id)).map(|it| view(snapshot, it))))
+        .await
+}
+
+/// Newest first. `all` adds those of a purged job that had the same ID.
+pub async fn of_job(Path(id): Path<JobId>, mut call: Call) -> Reply {
+    let (key, all) = (job_key(&id), call.params.flag("all")?);
+    call.read(|snapshot| {
+        let current = snapshot.job(&key).filter(|_| !all).map(|head| head.incarnation);
+        let mut views: Vec<_> = snapshot
+            .deployments_of(&key)
+            .filter(|deployment| current.is_none_or(|it| it == deployment.incarnation))
+            .map(|deployment| view(snapshot, deployment))
+            .collect();
+        views.sort_by_key(|view| Reverse(view.create_index));
+        Ok(views)
+    })
+    .await
+}
+
+fn view(snapshot: &Snapshot, deployment: &Stored<Deployment>) -> wire::Deployment {
+    let version = snapshot.version(&deployment.job, deployment.version);
+    let groups = kafila_planner::progress(snapshot, deployment).into_iter().map(|(name, now)| {
+        let update = version.and_then(|version| version.job.group(&name)?.update);
+        let group = DeploymentGroup {
+            desired_total: now.desired,
+            placed_allocs: now.counts.placed,
+            healthy_allocs: now.counts.healthy,
+            unhealthy_allocs: now.counts.unhealthy,
+            progress_deadline: update.map(|it| it.progress_deadline.into()).unwrap_or_default(),
+            require_progress_by: now.deadline,
+        };
+        (name, group)
+    });
+    let (status, status_description) = status(snapshot, deployment);
+    wire::Deployment {
+        id: deployment.id,
+        job_id: deployment.job.id.clone(),
+        namespace: deployment.job.namespace.clone(),
+        job_version: deployment.version,
+        status,
+        status_description,
+        task_groups: groups.collect(),
+        create_time: deployment.created_at.into(),
+        create_index: deployment.created,
+        modify_index: deployment.modified,
+    }
+}
+
+/// The description is the one place where Nomad's CLI shows a cause while it follows a deployment.
+fn status(snapshot: &Snapshot, deployment: &Deployment) -> (DeploymentStatus, String) {
+    use DeploymentStatus::{Cancelled, Failed, Running, Successful};
+    match &deployment.state {
+        DeploymentState::Running => {
+            let causes = kafila_planner::explain(snapshot, &deployment.job, Timestamp::now());
+            match causes.iter().find(|cause| !cause.is_routine()) {
+                Some(cause) => (Running, format!("Deployment is running, and held up: {cause}")),
+                None => (Running, "Deployment is running".into()),
+            }
+        }
+        DeploymentState::Successful => (Successful, "Deployment completed successfully".into()),
+        DeploymentState::Failed(cause) => (Failed, format!("Failed: {cause}")),
+        DeploymentState::Superseded => (Cancelled, "Cancelled due to newer version of job".into()),
+        DeploymentState::JobStopped => (Cancelled, "Cancelled because job is stopped".into()),
+    }
+}

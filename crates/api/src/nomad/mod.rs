@@ -1,0 +1,81 @@
+//! Nomad's API. Each module has the endpoints of one noun, and the views that they answer with.
+
+mod agent;
+mod allocation_view;
+mod allocations;
+mod client;
+mod deployments;
+mod evaluations;
+mod jobs;
+mod listing;
+mod logs;
+mod nodes;
+mod services;
+mod submission;
+
+use axum::routing::{MethodFilter, get, on};
+pub use jobs::{find_job, job_key};
+use kafila_server::Server;
+
+use crate::{Routes, call::Dialect, error::Result, params::Params, wire::INDEX_HEADER};
+
+/// The only one there is.
+const NAMESPACE: &str = "default";
+
+/// Nomad takes either for any write.
+const WRITE: MethodFilter = MethodFilter::PUT.or(MethodFilter::POST);
+
+pub const DIALECT: Dialect = Dialect {
+    index_header: INDEX_HEADER,
+    known_leader_header: "x-nomad-knownleader",
+    last_contact_header: "x-nomad-lastcontact",
+    scope,
+};
+
+fn scope(params: &mut Params, server: &Server) -> Result<()> {
+    params.only("namespace", &[NAMESPACE, "*"])?;
+    params.only("region", &[&server.info().region, submission::ANY_REGION])
+}
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/v1/jobs", get(jobs::list).on(WRITE, submission::register))
+        .route("/v1/job/{id}", get(jobs::read).on(WRITE, submission::update).delete(jobs::stop))
+        .route("/v1/job/{id}/summary", get(jobs::summary))
+        .route("/v1/job/{id}/plan", on(WRITE, submission::plan))
+        .route("/v1/job/{id}/allocations", get(allocations::of_job))
+        .route("/v1/job/{id}/evaluations", get(evaluations::of_job))
+        .route("/v1/job/{id}/deployment", get(deployments::latest_of_job))
+        .route("/v1/job/{id}/deployments", get(deployments::of_job))
+        .route("/v1/validate/job", on(WRITE, submission::validate))
+        .route("/v1/evaluations", get(evaluations::list))
+        .route("/v1/evaluation/{id}", get(evaluations::read))
+        .route("/v1/evaluation/{id}/allocations", get(allocations::of_evaluation))
+        .route("/v1/deployments", get(deployments::list))
+        .route("/v1/deployment/{id}", get(deployments::read))
+        .route("/v1/deployment/allocations/{id}", get(allocations::of_deployment))
+        .route("/v1/allocations", get(allocations::list))
+        .route("/v1/allocation/{id}", get(allocations::read))
+        .route("/v1/client/allocation/{id}/checks", get(client::checks))
+        .route("/v1/client/allocation/{id}/stats", get(client::allocation_stats))
+        .route("/v1/client/stats", get(client::host_stats))
+        .route("/v1/client/fs/logs/{id}", get(logs::stream))
+        .route("/v1/nodes", get(nodes::list))
+        .route("/v1/node/{id}", get(nodes::read))
+        .route("/v1/node/{id}/allocations", get(allocations::of_node))
+        .route("/v1/node/{id}/drain", on(WRITE, nodes::drain))
+        .route("/v1/node/{id}/eligibility", on(WRITE, nodes::set_eligibility))
+        .route("/v1/services", get(services::list))
+        .route("/v1/service/{name}", get(services::read))
+        .route("/v1/agent/self", get(agent::describe))
+        .route("/v1/agent/health", get(agent::health))
+        .route("/v1/agent/members", get(agent::members))
+        .route("/v1/operator/snapshot", get(agent::save).on(WRITE, agent::restore))
+}
+
+/// Nomad's CLI prints descriptions as they come, and these quote the output of tasks and checks.
+fn printable(text: &str) -> String {
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+    text.trim_end().chars().map(escape).collect()
+}

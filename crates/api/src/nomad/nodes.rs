@@ -1,0 +1,101 @@
+use axum::extract::Path;
+use kafila_model::{Drain, DriverKind, Node, NodeId, Revision, Stored, Timestamp};
+
+use super::listing::Listing;
+use crate::{
+    call::{Call, Reply},
+    error::{ApiError, Result},
+    wire::{
+        self, Cpu, Disk, DrainRequest, DrainSpec, DrainStrategy, DriverInfo, Eligibility,
+        EligibilityRequest, Memory, Nanos, NodeReceipt, NodeResources, NodeStatus, NodeStub,
+    },
+};
+
+pub async fn list(mut call: Call) -> Reply {
+    let listing = Listing::take(&mut call.params)?;
+    // Resources and attributes are there whether or not they are asked for.
+    call.params.flag("resources")?;
+    call.params.flag("os")?;
+    call.read_page(|snapshot| listing.page(snapshot.nodes(), |it| it.info.id, |it| Some(stub(it))))
+        .await
+}
+
+pub async fn read(Path(id): Path<NodeId>, call: Call) -> Reply {
+    call.read(|snapshot| {
+        let node = snapshot.node(id).ok_or_else(|| ApiError::not_found("node"))?;
+        let drain_strategy = node.drain.map(strategy);
+        Ok(wire::Node { stub: stub(node), meta: node.info.meta.clone(), drain_strategy })
+    })
+    .await
+}
+
+pub async fn drain(Path(id): Path<NodeId>, mut call: Call) -> Reply {
+    let (server, request) = (call.server()?, call.json::<DrainRequest>().await?);
+    if request.meta.is_some_and(|meta| !meta.is_empty()) {
+        return Err(ApiError::invalid("kafila does not keep a drain's message or meta"));
+    }
+    let drain = request.drain_spec.map(starting_now).transpose()?;
+    acknowledge(call, server.set_drain(id, drain, request.mark_eligible).await?)
+}
+
+pub async fn set_eligibility(Path(id): Path<NodeId>, mut call: Call) -> Reply {
+    let (server, request) = (call.server()?, call.json::<EligibilityRequest>().await?);
+    let eligible = request.eligibility == Eligibility::Eligible;
+    acknowledge(call, server.set_eligibility(id, eligible).await?)
+}
+
+fn acknowledge(call: Call, index: Revision) -> Reply {
+    call.reply(index, &NodeReceipt { node_modify_index: index, eval_ids: Vec::new(), index })
+}
+
+fn starting_now(spec: DrainSpec) -> Result<Drain> {
+    let started_at = Timestamp::now();
+    let end = started_at.checked_add(spec.deadline.duration()).map_err(ApiError::invalid)?;
+    let deadline = (spec.deadline != Nanos(0)).then_some(end);
+    Ok(Drain { started_at, deadline, ignore_system_jobs: spec.ignore_system_jobs })
+}
+
+fn strategy(Drain { started_at, deadline: end, ignore_system_jobs }: Drain) -> DrainStrategy {
+    let deadline = match end {
+        None => Nanos(0),
+        Some(end) if end <= started_at => Nanos(-1),
+        Some(end) => end.duration_since(started_at).unsigned_abs().into(),
+    };
+    let spec = DrainSpec { deadline, ignore_system_jobs };
+    DrainStrategy { spec, started_at, force_deadline: end }
+}
+
+fn stub(node: &Stored<Node>) -> NodeStub {
+    let info = &node.info;
+    let driver = |kind: DriverKind| {
+        let enabled = info.drivers.contains(&kind);
+        let health_description = if enabled { "Healthy" } else { "disabled" }.to_owned();
+        (kind.name().into(), DriverInfo { detected: enabled, healthy: enabled, health_description })
+    };
+    let silence = node.down_since.map(|since| format!("not answering since {since:.0}"));
+    NodeStub {
+        id: info.id,
+        name: info.name.clone(),
+        address: info.address,
+        datacenter: info.datacenter.clone(),
+        node_class: info.class.clone(),
+        node_pool: info.pool.clone(),
+        drain: node.drain.is_some(),
+        scheduling_eligibility: match node.eligible {
+            true => Eligibility::Eligible,
+            false => Eligibility::Ineligible,
+        },
+        status: if node.is_ready() { NodeStatus::Ready } else { NodeStatus::Down },
+        status_description: silence.unwrap_or_default(),
+        drivers: DriverKind::ALL.into_iter().map(driver).collect(),
+        attributes: info.attributes.clone(),
+        node_resources: NodeResources {
+            cpu: Cpu { cpu_shares: info.capacity.cpu_mhz },
+            memory: Memory { memory_mb: info.capacity.memory_mb },
+            disk: Disk { disk_mb: info.capacity.disk_mb },
+        },
+        reserved_resources: NodeResources::default(),
+        create_index: node.created,
+        modify_index: node.modified,
+    }
+}

@@ -1,0 +1,188 @@
+use std::{collections::BTreeMap, net::IpAddr};
+
+use kafila_model::{
+    AllocId, DeploymentId, EvalId, GroupName, JobId, JobKind, Namespace, NetworkMode, NodeId,
+    PortLabel, Revision, TaskName, Timestamp,
+};
+use kafila_spec::Document;
+
+use super::{AllocationMetric, UnixNanos};
+
+words!(DesiredStatus {
+    Run = "run",
+    Stop = "stop",
+});
+
+words!(ClientStatus {
+    Pending = "pending",
+    Running = "running",
+    Complete = "complete",
+    Failed = "failed",
+    Lost = "lost",
+    Unknown = "unknown",
+});
+
+words!(TaskPhase {
+    Pending = "pending",
+    Running = "running",
+    Dead = "dead",
+});
+
+words!(TaskEventType {
+    Received = "Received",
+    Started = "Started",
+    DriverFailure = "Driver Failure",
+    Terminated = "Terminated",
+    RestartSignaled = "Restart Signaled",
+    Restarting = "Restarting",
+    NotRestarting = "Not Restarting",
+    SiblingFailed = "Sibling Task Failed",
+    Killing = "Killing",
+    Killed = "Killed",
+});
+
+go_structs! {
+    /// An entry of `GET /v1/allocations`, and of a job's, evaluation's or deployment's.
+    pub struct AllocationStub {
+        #[serde(rename = "ID")]
+        pub id: AllocId,
+        pub name: String,
+        pub namespace: Namespace,
+        #[serde(rename = "EvalID")]
+        pub eval_id: EvalId,
+        #[serde(rename = "NodeID")]
+        pub node_id: NodeId,
+        pub node_name: String,
+        #[serde(rename = "JobID")]
+        pub job_id: JobId,
+        pub job_type: JobKind,
+        pub job_version: u64,
+        pub task_group: GroupName,
+        pub desired_status: DesiredStatus,
+        pub desired_description: String,
+        pub client_status: ClientStatus,
+        /// What keeps it from being set up, if anything does.
+        pub client_description: String,
+        pub task_states: BTreeMap<TaskName, TaskState>,
+        pub deployment_status: Option<AllocDeploymentStatus>,
+        pub create_time: UnixNanos,
+        pub modify_time: UnixNanos,
+        pub create_index: Revision,
+        pub modify_index: Revision,
+    }
+
+    /// `GET /v1/allocation/ID`, and an entry of `/v1/node/ID/allocations`.
+    pub struct Allocation {
+        #[serde(flatten)]
+        pub stub: AllocationStub,
+        /// Once the job is purged, only an outline of it.
+        pub job: Document,
+        /// The sum of `task_resources`, with the group's disk.
+        pub resources: Resources,
+        pub task_resources: BTreeMap<TaskName, Resources>,
+        pub allocated_resources: AllocatedResources,
+        pub network_status: NetworkStatus,
+        pub metrics: AllocationMetric,
+        #[serde(rename = "DeploymentID", skip_serializing_if = "Option::is_none")]
+        pub deployment_id: Option<DeploymentId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub previous_allocation: Option<AllocId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_allocation: Option<AllocId>,
+    }
+
+    pub struct AllocDeploymentStatus {
+        /// `None` until there is a verdict.
+        pub healthy: Option<bool>,
+        pub timestamp: Option<Timestamp>,
+        pub canary: bool,
+    }
+
+    pub struct TaskState {
+        pub state: TaskPhase,
+        pub failed: bool,
+        pub restarts: u32,
+        pub last_restart: Option<Timestamp>,
+        pub started_at: Option<Timestamp>,
+        pub finished_at: Option<Timestamp>,
+        /// Oldest first.
+        pub events: Vec<TaskEvent>,
+    }
+
+    pub struct TaskEvent {
+        #[serde(rename = "Type")]
+        pub kind: TaskEventType,
+        pub time: UnixNanos,
+        pub display_message: String,
+        pub exit_code: i32,
+        pub signal: i32,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Resources {
+        #[serde(rename = "CPU")]
+        pub cpu: u64,
+        pub cores: u64,
+        #[serde(rename = "MemoryMB")]
+        pub memory_mb: u64,
+        /// Zero when `memory_mb` is the limit.
+        #[serde(rename = "MemoryMaxMB")]
+        pub memory_max_mb: u64,
+        #[serde(rename = "DiskMB")]
+        pub disk_mb: u64,
+    }
+
+    pub struct AllocatedResources {
+        pub tasks: BTreeMap<TaskName, AllocatedTask>,
+        pub shared: AllocatedShared,
+    }
+
+    pub struct AllocatedTask {
+        pub cpu: Cpu,
+        pub memory: Memory,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Cpu {
+        /// In MHz.
+        pub cpu_shares: u64,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Memory {
+        #[serde(rename = "MemoryMB")]
+        pub memory_mb: u64,
+    }
+
+    pub struct AllocatedShared {
+        #[serde(rename = "DiskMB")]
+        pub disk_mb: u64,
+        /// One entry, or none for a host network without ports.
+        pub networks: Vec<NetworkResource>,
+        pub ports: Vec<PortMapping>,
+    }
+
+    pub struct NetworkResource {
+        pub mode: NetworkMode,
+        #[serde(rename = "IP")]
+        pub ip: Option<IpAddr>,
+        pub reserved_ports: Vec<PortMapping>,
+        pub dynamic_ports: Vec<PortMapping>,
+    }
+
+    pub struct PortMapping {
+        pub label: PortLabel,
+        /// The port on the host.
+        pub value: u16,
+        /// The port inside a bridge network; zero in a host network.
+        pub to: u16,
+        /// `None` once the node is forgotten.
+        #[serde(rename = "HostIP")]
+        pub host_ip: Option<IpAddr>,
+    }
+
+    pub struct NetworkStatus {
+        /// The allocation's own address in a bridge network; otherwise empty.
+        pub address: String,
+    }
+}

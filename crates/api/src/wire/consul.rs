@@ -1,0 +1,98 @@
+//! Consul's catalog and health endpoints.
+
+use std::net::IpAddr;
+
+use kafila_model::{Health, NodeId, Revision, ServiceName, TextMap};
+
+/// The response header whose value a blocking query gives back as `index`.
+pub const INDEX_HEADER: &str = "x-consul-index";
+
+/// The key of a service's meta that holds its identity in the mesh.
+pub const SPIFFE_META: &str = "kafila_spiffe_id";
+
+go_structs! {
+    /// `GET /v1/agent/self`.
+    pub struct AgentSelf {
+        pub config: AgentConfig,
+    }
+
+    pub struct AgentConfig {
+        pub datacenter: String,
+        pub node_name: String,
+        #[serde(rename = "NodeID", skip_serializing_if = "Option::is_none")]
+        pub node_id: Option<NodeId>,
+    }
+
+    /// An entry of `GET /v1/health/service/NAME`.
+    pub struct ServiceEntry {
+        pub node: Node,
+        pub service: Service,
+        pub checks: Vec<Check>,
+    }
+
+    pub struct Node {
+        #[serde(rename = "ID")]
+        pub id: NodeId,
+        pub node: String,
+        pub address: IpAddr,
+        pub datacenter: String,
+        pub tagged_addresses: TextMap,
+        pub meta: TextMap,
+    }
+
+    pub struct Service {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub service: ServiceName,
+        pub tags: Vec<String>,
+        pub address: String,
+        /// Zero for a service without one.
+        pub port: u16,
+        pub meta: TextMap,
+        pub weights: Weights,
+        pub create_index: Revision,
+        pub modify_index: Revision,
+    }
+
+    pub struct Weights {
+        pub passing: u32,
+        pub warning: u32,
+    }
+
+    /// An entry of `GET /v1/health/checks/NAME`. A node's own check has empty service fields.
+    pub struct Check {
+        pub node: String,
+        #[serde(rename = "CheckID")]
+        pub check_id: String,
+        pub name: String,
+        pub status: Health,
+        pub output: String,
+        #[serde(rename = "Type")]
+        pub kind: String,
+        #[serde(rename = "ServiceID")]
+        pub service_id: String,
+        pub service_name: ServiceName,
+        pub service_tags: Vec<String>,
+    }
+
+    /// An entry of `GET /v1/catalog/service/NAME`.
+    pub struct CatalogService {
+        #[serde(rename = "ID")]
+        pub id: NodeId,
+        pub node: String,
+        pub address: IpAddr,
+        pub datacenter: String,
+        pub tagged_addresses: TextMap,
+        pub node_meta: TextMap,
+        #[serde(rename = "ServiceID")]
+        pub service_id: String,
+        pub service_name: ServiceName,
+        pub service_tags: Vec<String>,
+        pub service_address: String,
+        pub service_port: u16,
+        pub service_meta: TextMap,
+        pub service_weights: Weights,
+        pub create_index: Revision,
+        pub modify_index: Revision,
+    }
+}

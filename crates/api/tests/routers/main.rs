@@ -1,0 +1,8 @@
+//! Both routers, on a real server and store, with a node whose part the tests play.
+
+mod blocking;
+mod catalog;
+mod cluster;
+mod jobs;
+mod nodes;
+mod refusals;
