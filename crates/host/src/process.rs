@@ -10,9 +10,9 @@ use std::{
     time::Duration,
 };
 
+use kafila_sys::Watched;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use serde::{Deserialize, Serialize};
-use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::{dir::entries, types::Usage, util::Backoff};
 
@@ -60,8 +60,7 @@ impl Process {
     pub async fn exited(&self) {
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(5));
         while self.exists() {
-            let watched = self.pidfd().map(|fd| AsyncFd::with_interest(fd, Interest::READABLE));
-            if let Some(Ok(pidfd)) = watched
+            if let Some(Ok(pidfd)) = self.pidfd().map(Watched::new)
                 && pidfd.readable().await.is_ok()
             {
                 return;

@@ -5,10 +5,11 @@
 mod spawn;
 mod users;
 
-use std::io;
+use std::{io, ops::Deref, os::fd::OwnedFd};
 
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 pub use spawn::{Birth, spawn};
+use tokio::io::{Interest, unix::AsyncFd};
 pub use users::{User, find_user};
 
 /// Moves the calling thread to a new network namespace.
@@ -21,4 +22,21 @@ pub fn unshare_network() -> io::Result<()> {
 pub fn unshare_user() -> io::Result<()> {
     // SAFETY: only `UnshareFlags::FILES` can invalidate another thread's descriptors.
     Ok(unsafe { unshare_unsafe(UnshareFlags::NEWUSER) }?)
+}
+
+/// A descriptor that the runtime watches. It cannot be swapped or closed from outside.
+pub struct Watched(AsyncFd<OwnedFd>);
+
+impl Watched {
+    pub fn new(fd: OwnedFd) -> io::Result<Self> {
+        // SAFETY: the `OwnedFd` stays open and the same, since it is only ever lent immutably.
+        Ok(Self(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?))
+    }
+}
+
+impl Deref for Watched {
+    type Target = AsyncFd<OwnedFd>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }

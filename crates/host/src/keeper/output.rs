@@ -4,16 +4,17 @@
 //! It blocks when one is full, until the next keeper opens it by name.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, OpenOptions},
     future::pending,
-    io::{self, Read, Write},
-    os::unix::fs::OpenOptionsExt,
+    io::{self, Write},
+    os::{fd::OwnedFd, unix::fs::OpenOptionsExt},
     process::Stdio,
 };
 
 use kafila_model::LogStream;
+use kafila_sys::Watched;
 use rustix::fs::{CWD, Mode, mkfifoat};
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::Interest;
 
 use crate::{
     dir::{HostDir, unless_absent},
@@ -89,7 +90,7 @@ impl Output {
 }
 
 struct Pump {
-    fifo: AsyncFd<File>,
+    fifo: Watched,
     sink: Sink,
 }
 
@@ -108,7 +109,7 @@ impl Pump {
         let name = format!("{}.{}", key.task, stream.name());
         let label = format!("{name:?} of {}", key.alloc.short());
         let files = Rotated::open(&logs.dir, name, logs.rotation)?;
-        let fifo = AsyncFd::with_interest(fifo, Interest::READABLE)?;
+        let fifo = Watched::new(fifo.into())?;
         Ok(Self { fifo, sink: Sink { files, label, failing: false } })
     }
 
@@ -125,9 +126,9 @@ impl Pump {
 
 impl Sink {
     /// Output that cannot be written is dropped: a full disk must not stop the task.
-    fn copy_from(&mut self, mut fifo: &File) -> io::Result<()> {
+    fn copy_from(&mut self, fifo: &OwnedFd) -> io::Result<()> {
         let mut chunk = [0; CHUNK_BYTES];
-        let length = fifo.read(&mut chunk)?;
+        let length = rustix::io::read(fifo, &mut chunk)?;
         let written = self.files.write_all(&chunk[..length]);
         if let (Err(error), false) = (&written, self.failing) {
             tracing::warn!("dropping output until {} can be written: {error}", self.label);

@@ -10,6 +10,6 @@ mod server;
 use std::{os::fd::OwnedFd, sync::Arc};
 
 pub use client::{CallError, Client};
-pub use server::{Call, Responder, Server, accept};
+pub use server::{Call, Server, accept};
 
 pub type SharedFd = Arc<OwnedFd>;

@@ -1,0 +1,87 @@
+//! The host against the real kernel. Each test runs in its own network and PID namespaces.
+//!
+//! `scripts/in-vm` runs this binary on cgroup v2.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod app;
+mod bridge;
+mod limits;
+mod ports;
+mod recovery;
+mod rig;
+mod sandbox;
+mod tasks;
+
+use std::{env, process::ExitCode};
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use libtest_mimic::{Arguments, Trial};
+use rig::Rig;
+use sandbox::As;
+
+type Scenario = fn(Rig) -> LocalBoxFuture<'static, ()>;
+
+macro_rules! scenarios {
+    ($($module:ident::$name:ident: $($who:ident)+;)*) => {
+        &[$((
+            concat!(stringify!($module), "::", stringify!($name)),
+            &[$(As::$who),+],
+            |rig| $module::$name(rig).boxed_local(),
+        )),*]
+    };
+}
+
+const SCENARIOS: &[(&str, &[As], Scenario)] = scenarios! {
+    tasks::exit_and_log: Root User;
+    tasks::start_clean: Root User;
+    tasks::are_found_or_refused: Root;
+    tasks::run_as_another_user: Root;
+    tasks::rotate_their_logs: Root;
+    tasks::cost_little_and_wake_nobody: Root;
+    limits::memory_is_enforced: Root;
+    limits::leftovers_are_killed: Root User;
+    ports::strangers_get_nothing: Root User;
+    ports::held_ports_are_exact: Root User;
+    bridge::maps_ports_on_every_address: Root;
+    bridge::closes_mesh_ports: Root;
+    bridge::keeps_tasks_off_the_hosts_loopback: Root;
+    bridge::is_shared_and_removed: Root;
+    bridge::starts_many_at_once: Root;
+    bridge::is_loopback_only_without_root: User;
+    bridge::names_the_fix_without_user_namespaces: UserWithoutNamespaces;
+    recovery::agent_restarts: Root User;
+    recovery::proxy_dies_while_the_agent_is_down: Root User;
+    recovery::keeper_dies: Root User;
+    recovery::everything_but_the_tasks_dies: Root User;
+    recovery::tied_host_ends_with_its_agent: Root User;
+};
+
+fn main() -> ExitCode {
+    if let Some(code) = kafila_host::run_subprocess() {
+        return code;
+    }
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["__app", rest @ ..] => app::run(rest),
+        ["__scenario", name, scratch, node] => {
+            let (.., scenario) = SCENARIOS.iter().find(|(known, ..)| known == name).unwrap();
+            tokio::runtime::Runtime::new().unwrap().block_on(async {
+                let rig = Rig::start(scratch.as_ref(), node.parse().unwrap()).await;
+                let config = rig.config.clone();
+                scenario(rig).await;
+                rig::tear_down(config).await;
+            });
+            ExitCode::SUCCESS
+        }
+        _ => libtest_mimic::run(&Arguments::from_args(), trials()).exit_code(),
+    }
+}
+
+fn trials() -> Vec<Trial> {
+    let trial = |name: &'static str, who: As| {
+        Trial::test(format!("{name}::{}", who.name()), move || sandbox::run(name, who))
+            .with_ignored_flag(!who.is_possible())
+    };
+    SCENARIOS.iter().flat_map(|(name, whos, _)| whos.iter().map(|who| trial(name, *who))).collect()
+}

@@ -1,0 +1,76 @@
+use std::{io::ErrorKind, net::TcpListener};
+
+use kafila_model::{AllocId, DialFault, SetupFault, Signal};
+use kafila_routes::{Net, Table, Target};
+
+use crate::{
+    app,
+    rig::{Rig, at, fetch, on_host},
+};
+
+pub async fn strangers_get_nothing(rig: Rig) {
+    let owner = AllocId::random();
+    let address = at("127.0.0.1:9100");
+    let target = Target::Owned { owner, address };
+    rig.relay(AllocId::random(), &[(on_host("127.0.0.1:8080"), target.clone())]).await;
+    assert_eq!(rig.dial(&target).await, Err(DialFault::Refused(address)));
+
+    let is_shunned = async |bound: &str| {
+        let stranger = app::listener(at(bound));
+        let Err(DialFault::PortHeld(holder)) = rig.dial(&target).await else {
+            panic!("a stranger on {bound} passes");
+        };
+        assert_eq!(holder.process.as_ref().unwrap().0, std::process::id());
+        assert_eq!(rig.host.stranger(owner, 9100).await, Some(holder));
+        assert_ne!(fetch("127.0.0.1:8080"), "billing");
+        stranger.set_nonblocking(true).unwrap();
+        assert_eq!(stranger.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    };
+    for bound in ["127.0.0.1:9100", "0.0.0.0:9100", "[::]:9100", "[::ffff:127.0.0.1]:9100"] {
+        is_shunned(bound).await;
+    }
+
+    let key = rig.serve(owner, Net::Host, "[::]:9100", "billing").await;
+    assert_eq!(rig.dial(&target).await.unwrap(), "billing");
+    assert_eq!(fetch("127.0.0.1:8080"), "billing");
+    assert_eq!(rig.host.stranger(owner, 9100).await, None);
+    is_shunned("[::]:9100").await;
+    let elsewhere = app::listener(at("127.0.0.2:9100"));
+    assert_eq!(rig.dial(&target).await.unwrap(), "billing");
+    drop(elsewhere);
+
+    rig.host.signal(&key, Signal::Kill).await;
+    rig.host.wait(&key).await;
+    rig.serve(AllocId::random(), Net::Host, "0.0.0.0:9100", "neighbour").await;
+    let fault = rig.dial(&target).await.unwrap_err().to_string();
+    assert!(fault.contains("serve 0.0.0.0:9100 neighbour"), "{fault}");
+}
+
+pub async fn held_ports_are_exact(rig: Rig) {
+    let alloc = AllocId::random();
+    let is_free = |address| TcpListener::bind(address).is_ok();
+    let squatter = TcpListener::bind("0.0.0.0:8080").unwrap();
+    let Err(SetupFault::PortHeld(holder)) = rig.host.hold(alloc, &[on_host("0.0.0.0:8080")]).await
+    else {
+        panic!("a port in use is held");
+    };
+    assert_eq!((holder.port, holder.process.unwrap().0), (8080, std::process::id()));
+    drop(squatter);
+
+    let nowhere = Target::Socket(on_host("127.0.0.1:1"));
+    let relays =
+        ["0.0.0.0:8080", "0.0.0.0:8081"].map(|address| (on_host(address), nowhere.clone()));
+    rig.relay(alloc, &relays).await;
+    assert_eq!(rig.host.stranger(alloc, 8080).await, None);
+    assert!(rig.host.stranger(AllocId::random(), 8080).await.is_some());
+    rig.host.hold(alloc, &[on_host("127.0.0.1:8080")]).await.unwrap();
+    assert!(is_free("0.0.0.0:8081") && is_free("127.0.0.2:8080") && !is_free("127.0.0.1:8080"));
+    rig.host.release(alloc).await;
+    assert!(is_free("0.0.0.0:8080"));
+
+    let tunnel = Some(on_host("127.0.0.1:4649"));
+    rig.host.apply(Table { tunnel, ..Table::default() }).await.unwrap();
+    assert!(!is_free("127.0.0.1:4649"));
+    rig.host.apply(Table::default()).await.unwrap();
+    assert!(is_free("127.0.0.1:4649"));
+}
