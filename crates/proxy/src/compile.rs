@@ -93,11 +93,12 @@ impl Compiler<'_> {
             let balancer = balancer.unwrap_or_default();
             return Handler::Single(Route { balancer, protocol: Protocol::Tcp });
         }
-        Handler::Gateway(Hosts::new(gateway.routes.iter().map(|route| {
+        let routes = gateway.routes.iter().map(|route| {
             let own = self.protocol_of(&route.destination).filter(|own| *own != Protocol::Tcp);
             let balancer = self.balancer(&caller, &route.destination, Some(gateway));
             (&route.host, Route { balancer, protocol: own.unwrap_or(gateway.protocol) })
-        })))
+        });
+        Handler::Gateway(Box::new(Hosts::new(routes)))
     }
 
     fn exposed(&self, exposed: &ExposedPath) -> (String, Route) {

@@ -9,7 +9,7 @@ use crate::{balancer::Balancer, http::Hosts, mesh::Mesh};
 pub enum Handler {
     /// An upstream, a TCP gateway or a relay.
     Single(Route),
-    Gateway(Hosts<Route>),
+    Gateway(Box<Hosts<Route>>),
     Expose(Vec<(String, Route)>),
     Tunnel(Arc<Mesh>),
 }

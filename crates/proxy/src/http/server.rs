@@ -115,6 +115,8 @@ impl Session {
 
     async fn http2(&self, io: ClientSocket) -> hyper::Result<()> {
         let connection = http2::Builder::new(TokioExecutor::new())
+            // gRPC clients would see it as metadata that the app never sent.
+            .auto_date_header(false)
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS)

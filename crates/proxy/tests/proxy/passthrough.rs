@@ -38,7 +38,11 @@ async fn bulk_and_half_close() {
 async fn resets_both_ways_after_the_last_words() {
     for remote in [false, true] {
         let (accepted, mut sockets) = mpsc::unbounded_channel();
-        let app = App::tcp(move |socket| std::future::ready(accepted.send(socket).unwrap())).await;
+        let app = App::tcp(move |socket| {
+            accepted.send(socket).unwrap();
+            async {}
+        })
+        .await;
         let (mut node, _far) = caller_of(app.address, remote).await;
         let address = node.upstream(None).await;
         for app_resets in [false, true] {
