@@ -1,3 +1,16 @@
 //! HCL2 files to job documents and agent settings, with spans.
 //!
 //! An inner crate of kafila, not a public API.
+
+mod agent;
+mod diagnostics;
+mod duration;
+mod eval;
+mod job;
+mod source;
+mod syntax;
+
+pub use agent::*;
+pub use diagnostics::{Diagnostics, Severity};
+pub use job::{Inputs, ParsedJob, parse_job};
+pub use source::{Source, SourceError};

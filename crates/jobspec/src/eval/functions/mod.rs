@@ -1,0 +1,134 @@
+//! The function library. A function is one row in the table of the module that it belongs to.
+
+mod collections;
+mod encoding;
+mod format;
+mod numbers;
+mod text;
+
+use std::{ops::RangeInclusive, path::Path};
+
+use hcl_edit::{Span as _, expr::FuncCall};
+use kafila_spec::nearest;
+
+use super::{Evaluator, MOST_BYTES, Map, Outcome, Scope, Value};
+use crate::diagnostics::Span;
+
+/// A name, how many arguments it takes, and what it does with them.
+type Function = (&'static str, RangeInclusive<usize>, fn(&Args) -> Answer);
+type Answer<T = Value> = Result<T, String>;
+
+const MANY: usize = usize::MAX;
+
+const LIBRARY: [&[Function]; 5] = [
+    collections::FUNCTIONS,
+    encoding::FUNCTIONS,
+    format::FUNCTIONS,
+    numbers::FUNCTIONS,
+    text::FUNCTIONS,
+];
+
+struct Args<'a> {
+    values: Vec<Value>,
+    /// Where relative paths start from.
+    dir: &'a Path,
+}
+
+impl Args<'_> {
+    fn get(&self, index: usize) -> &Value {
+        self.values.get(index).unwrap_or(&Value::Null)
+    }
+
+    fn read<'s, T>(&'s self, index: usize, convert: impl Fn(&'s Value) -> Answer<T>) -> Answer<T> {
+        convert(self.get(index)).map_err(|reason| format!("argument {}: {reason}", index + 1))
+    }
+
+    fn all<'s, T>(&'s self, convert: impl Fn(&'s Value) -> Answer<T>) -> Answer<Vec<T>> {
+        (0..self.values.len()).map(|index| self.read(index, &convert)).collect()
+    }
+
+    fn text(&self, index: usize) -> Answer<String> {
+        self.read(index, Value::to_text)
+    }
+
+    fn number(&self, index: usize) -> Answer<f64> {
+        self.read(index, Value::to_number)
+    }
+
+    fn integer(&self, index: usize) -> Answer<i64> {
+        self.read(index, Value::to_integer)
+    }
+
+    fn count(&self, index: usize) -> Answer<usize> {
+        self.read(index, |value| {
+            value.to_integer()?.try_into().map_err(|_| value.mismatch("zero or more"))
+        })
+    }
+
+    fn list(&self, index: usize) -> Answer<&[Value]> {
+        self.read(index, Value::as_list)
+    }
+
+    fn texts(&self, index: usize) -> Answer<Vec<String>> {
+        self.read(index, |list| list.as_list()?.iter().map(Value::to_text).collect())
+    }
+
+    fn map(&self, index: usize) -> Answer<&Map> {
+        self.read(index, Value::as_map)
+    }
+}
+
+/// For a function whose result can dwarf its arguments, before it makes `count` parts of `bytes`.
+fn room_for(count: usize, bytes: usize) -> Answer<()> {
+    let fits = count.saturating_mul(bytes) <= MOST_BYTES;
+    fits.then_some(())
+        .ok_or_else(|| format!("the result is over the limit of {} MiB", MOST_BYTES >> 20))
+}
+
+impl Evaluator<'_> {
+    pub(super) fn call(&self, call: &FuncCall, span: Option<Span>, scope: Scope) -> Outcome {
+        let name = if call.name.is_namespaced() { "" } else { call.name.name.as_str() };
+        let mut outcomes = call.args.iter().map(|argument| self.evaluate(argument, scope));
+        let functions = || LIBRARY.into_iter().flatten();
+        let (_, arity, function) = match (name, call.args.len()) {
+            ("can", 1) => return Ok(outcomes.all(|outcome| outcome.is_ok()).into()),
+            ("try", 1..) => {
+                let mut outcome = Ok(Value::Null);
+                for next in outcomes {
+                    outcome = next;
+                    if outcome.is_ok() {
+                        break;
+                    }
+                }
+                return outcome;
+            }
+            ("can" | "try", _) => {
+                return Err(self
+                    .source
+                    .error(span, format!("`{name}` takes an expression to attempt")));
+            }
+            _ => functions().find(|(known, ..)| *known == name).ok_or_else(|| {
+                let likely = nearest(name, functions().map(|(known, ..)| *known));
+                let message = format!("kafila has no function `{}`", call.name.name.as_str());
+                (self.source.error(call.name.name.span().or(span.clone()), message))
+                    .help(likely.map(|likely| format!("did you mean `{likely}`?")))
+            })?,
+        };
+        let blame = |reason: String| self.source.error(span.clone(), format!("{name}: {reason}"));
+        let mut values = outcomes.collect::<Outcome<Vec<_>>>()?;
+        if call.args.expand_final()
+            && let Some(last) = values.pop()
+        {
+            values.extend_from_slice(last.as_list().map_err(blame)?);
+        }
+        if !arity.contains(&values.len()) {
+            let expected = match (*arity.start(), *arity.end()) {
+                (least, MANY) => format!("at least {least}"),
+                (least, most) if least == most => least.to_string(),
+                (least, most) => format!("{least} to {most}"),
+            };
+            return Err(blame(format!("expected {expected} argument(s), found {}", values.len())));
+        }
+        function(&Args { values, dir: self.source.dir() }).map_err(blame)
+    }
+}
