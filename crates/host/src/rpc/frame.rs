@@ -58,7 +58,7 @@ impl Frame {
         Ok(Self { call: (header >> 64) as u64, body, fd })
     }
 
-    async fn write(mut self, stream: &UnixStream) -> io::Result<()> {
+    pub async fn write(mut self, stream: &UnixStream) -> io::Result<()> {
         let header =
             u128::from(VERSION) | (self.body.len() as u128) << 32 | u128::from(self.call) << 64;
         let bytes = [&header.to_le_bytes()[..], &self.body].concat();

@@ -14,7 +14,7 @@ use super::{
     frame::{self, Frame},
 };
 use crate::{
-    types::{Context, HostError, Result},
+    types::{Context, Result},
     util::Backoff,
 };
 
@@ -76,13 +76,12 @@ impl Server {
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     tracing::warn!("refusing a peer: {error}");
                     // The header of any answer tells the peer which version is spoken here.
-                    self.responder(0).answer::<()>(Err(HostError(error.to_string())));
-                    tokio::task::yield_now().await;
+                    Frame::new(0, &(), None).ok()?.write(&self.stream).await.ok();
                     return None;
                 }
                 Err(_) => return None,
             };
-            let responder = self.responder(call);
+            let responder = Responder { call, frames: self.frames.clone() };
             match serde_json::from_slice(&body).cannot("understand the request") {
                 Ok(request) => return Some(Call { request, fd, responder }),
                 Err(error) => responder.answer::<()>(Err(error)),
@@ -94,10 +93,6 @@ impl Server {
     pub async fn finish(self) {
         drop(self.frames);
         self.writer.await.ok();
-    }
-
-    fn responder(&self, call: u64) -> Responder {
-        Responder { call, frames: self.frames.clone() }
     }
 }
 

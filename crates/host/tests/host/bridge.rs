@@ -1,7 +1,7 @@
 use std::{
     collections::BTreeSet,
     net::{Ipv4Addr, UdpSocket},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures_util::future::join_all;
@@ -113,7 +113,6 @@ pub async fn is_shared_and_removed(rig: Rig) {
 }
 
 pub async fn starts_many_at_once(rig: Rig) {
-    let began = Instant::now();
     let start = async |port| {
         let (alloc, address) =
             wired(&rig, &Wiring { only_open: Some([80].into()), ..mapping(port, 80) }).await;
@@ -123,7 +122,6 @@ pub async fn starts_many_at_once(rig: Rig) {
     };
     let addresses = BTreeSet::from_iter(join_all((8000..8040).map(start)).await);
     assert_eq!(addresses.len(), 40);
-    eprintln!("started in {:?}", began.elapsed());
     rig.host.retain(&[].into()).await;
     assert_eq!(sh("ip -o link | wc -l"), "2\n");
 }

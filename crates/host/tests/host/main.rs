@@ -10,6 +10,7 @@ mod limits;
 mod ports;
 mod recovery;
 mod rig;
+mod routes;
 mod sandbox;
 mod tasks;
 
@@ -50,6 +51,8 @@ const SCENARIOS: &[(&str, &[As], Scenario)] = scenarios! {
     bridge::starts_many_at_once: Root;
     bridge::is_loopback_only_without_root: User;
     bridge::names_the_fix_without_user_namespaces: UserWithoutNamespaces;
+    routes::follow_a_tasks_exit_and_report_paths: Root User;
+    recovery::other_versions_are_refused: Root;
     recovery::agent_restarts: Root User;
     recovery::proxy_dies_while_the_agent_is_down: Root User;
     recovery::keeper_dies: Root User;

@@ -1,10 +1,13 @@
 use std::{
-    io::Read,
+    fs,
+    io::{Read, Write},
     net::{Ipv4Addr, TcpListener, TcpStream},
+    os::unix::net::UnixListener,
+    thread,
 };
 
 use kafila_host::{Host, HostConfig, TaskKey, TaskRun};
-use kafila_model::{AllocId, Exit, Signal};
+use kafila_model::{AllocId, Exit, NodeId, Signal};
 use kafila_routes::{Net, Target};
 use rustix::process::Signal as Number;
 
@@ -149,4 +152,29 @@ pub async fn tied_host_ends_with_its_agent(mut rig: Rig) {
     if is_root() {
         assert_eq!(sh("nft list tables; ip -o link | wc -l"), "1\n");
     }
+}
+
+pub async fn other_versions_are_refused(rig: Rig) {
+    let dir = rig.scratch.join("future");
+    fs::create_dir(&dir).unwrap();
+    let future_keeper = UnixListener::bind(dir.join("keeper.sock")).unwrap();
+    thread::spawn(move || {
+        for mut agent in future_keeper.incoming().flatten() {
+            agent.read_exact(&mut [0; 16]).unwrap();
+            agent.write_all(&99_u128.to_le_bytes()).unwrap();
+            agent.read_to_end(&mut Vec::new()).ok();
+        }
+    });
+    let refusal = async |config| Host::start(config).await.err().unwrap().to_string();
+    let config = || rig.config.clone();
+    assert!(refusal(HostConfig { dir, ..config() }).await.contains("speaks version 99"));
+
+    let dir = rig.scratch.join("files");
+    fs::create_dir(&dir).unwrap();
+    fs::write(dir.join("bridge.json"), r#"{"format":99,"content":[]}"#).unwrap();
+    assert!(refusal(HostConfig { dir, tied: true, ..config() }).await.contains("in format 99"));
+    until("its keeper to end", || pids(KEEPER).len() == 1).await;
+
+    let impostor = HostConfig { node: NodeId::random(), tied: true, ..config() };
+    assert!(refusal(impostor).await.contains("is in use by node"));
 }

@@ -40,8 +40,10 @@ pub async fn start_clean(rig: Rig) {
     assert_eq!(run("ls", &["/proc/self/fd"]).await, "0\n1\n2\n3\n");
     assert_eq!(run("env", &[]).await, "PATH=/usr/bin:/bin:/usr/sbin:/sbin\n");
     let status = run("cat", &["/proc/self/status"]).await;
-    for field in ["SigBlk", "SigIgn", "CapAmb"] {
-        assert!(status.contains(&format!("{field}:\t0000000000000000")), "{field} in {status}");
+    for field in ["SigBlk:\t", "SigIgn:\t", "CapAmb:\t"] {
+        let mask = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        // Signals 32 and 33 are the C library's own, and it lets nobody reset them.
+        assert_eq!(u64::from_str_radix(mask, 16).unwrap() & !(0b11 << 31), 0, "{field}");
     }
 }
 
@@ -100,8 +102,7 @@ pub async fn cost_little_and_wake_nobody(rig: Rig) {
     }
     assert_eq!(sum(keeper, "Threads:"), 1);
     let kib_each = sum(keeper, "RssAnon:").saturating_sub(before) / TASKS;
-    eprintln!("{kib_each} KiB a task");
-    assert!(kib_each < 32);
+    assert!(kib_each < 32, "{kib_each} KiB a task");
 
     let wakings = || [keeper, proxy].map(|pid| sum(pid, "voluntary_ctxt_switches:"));
     for _ in 0..10 {

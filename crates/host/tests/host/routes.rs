@@ -1,0 +1,65 @@
+use std::{sync::Arc, time::Duration};
+
+use kafila_host::Launch;
+use kafila_model::{AllocId, InstanceId, PathFault, Protocol};
+use kafila_routes::{
+    Credentials, Destination, Endpoint, Gateway, HostPattern, HostRoute, Listener, LocalInstance,
+    Net, Role, Site, Table, Target,
+};
+
+use crate::rig::{Rig, fetch, on_host, until};
+
+/// A gateway on port 8080, in front of an instance on port 9000 of the same allocation.
+fn table(rig: &Rig, instance: &InstanceId, accepting: bool) -> Table {
+    let (node, identity) = (rig.config.node, "spiffe://test.consul/ns/default/dc/dc1/svc/web");
+    let gateway = Gateway {
+        id: "edge".into(),
+        caller: identity.into(),
+        protocol: Protocol::Tcp,
+        routes: vec![HostRoute { host: HostPattern::Any, destination: "web".into() }],
+        connect_timeout: Duration::from_secs(1),
+        zones: None,
+    };
+    let site = Site {
+        listeners: vec![Listener {
+            socket: on_host("127.0.0.1:8080"),
+            role: Role::Ingress(gateway),
+        }],
+        instances: vec![LocalInstance {
+            service: instance.service.clone(),
+            identity: identity.into(),
+            target: Target::Socket(on_host("127.0.0.1:9000")),
+            accepting,
+        }],
+    };
+    let endpoints = vec![Endpoint { instance: instance.clone(), node, zone: None, tunnel: None }];
+    let web = Destination { identity: identity.into(), protocol: None, endpoints };
+    let sites = [(instance.alloc, Arc::new(site))].into();
+    Table { node, sites, services: [("web".into(), Arc::new(web))].into(), ..Table::default() }
+}
+
+pub async fn follow_a_tasks_exit_and_report_paths(rig: Rig) {
+    let alloc = AllocId::random();
+    let instance = InstanceId { alloc, service: "web".into() };
+    rig.serve(alloc, Net::Host, "127.0.0.1:9000", "web").await;
+    rig.host.hold(alloc, &[on_host("127.0.0.1:8080")]).await.unwrap();
+    rig.host.apply(table(&rig, &instance, true)).await.unwrap();
+    assert_eq!(fetch("127.0.0.1:8080"), "web");
+
+    // The app still answers and the table still lists it, so only the keeper's word can stop it.
+    // That word lapses, so a slow machine may need to hear it again.
+    let brief = Launch { services: vec!["web".into()], ..rig.shell(alloc, "brief", "") };
+    while fetch("127.0.0.1:8080") == "web" {
+        rig.run(brief.clone()).await;
+    }
+
+    rig.host.apply(table(&rig, &instance, false)).await.unwrap();
+    rig.host.drain(&[instance], Duration::from_secs(3600)).await;
+    let paths = rig.host.paths();
+    until("the gateway's verdict", || {
+        paths.borrow().values().flatten().any(|path| path.fault == Some(PathFault::NotAccepting))
+    })
+    .await;
+    let refusal = rig.host.set_credentials(Credentials::default()).await.unwrap_err();
+    assert!(refusal.to_string().contains("certificate"), "{refusal}");
+}
