@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use kafila_model::{
-    Allocation, Assignment, Group, Job, NodeInfo, Service, SetupFault, environment::render_services,
+    Allocation, Assignment, Group, Job, NodeInfo, Service, SetupFault, Task,
+    environment::render_services,
 };
 
 use crate::{draft::Draft, placement::Suitability, stages::Settled, view::View};
@@ -31,13 +32,20 @@ pub fn update(view: &View, draft: &mut Draft) {
 /// Whether the tasks would be started just the same, and chosen a node by the same preferences.
 fn keeps_tasks(old: &Group, new: &Group) -> bool {
     let (was, is) = (&old.placement, &new.placement);
-    old.tasks == new.tasks
+    old.tasks.len() == new.tasks.len()
+        && old.tasks.iter().all(|was| new.task(&was.name).is_some_and(|is| starts_alike(was, is)))
         && old.meta == new.meta
         && old.network == new.network
         && old.disk_mb == new.disk_mb
         && was.affinities == is.affinities
         && was.spreads == is.spreads
         && is.distinct.iter().all(|rule| was.distinct.contains(rule))
+}
+
+/// How a task is restarted and stopped is read when the time comes, so it may differ.
+fn starts_alike(was: &Task, is: &Task) -> bool {
+    let Task { restart, kill_signal, kill_timeout, shutdown_delay, .. } = *is;
+    Task { restart, kill_signal, kill_timeout, shutdown_delay, ..was.clone() } == *is
 }
 
 /// Replaces each dynamic port that a node found taken by a process outside kafila.

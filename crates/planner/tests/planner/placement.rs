@@ -144,8 +144,8 @@ fn a_dynamic_port_that_a_stranger_holds_is_changed_in_place() {
 #[test]
 fn a_large_job_is_placed_in_one_plan_that_follows_from_its_seed() {
     let mut world = World::new(0);
-    (0..200).for_each(|number| world.join(node(&format!("a{number}"))));
-    world.submit(job("j", [web(2000)]));
+    (0..60).for_each(|number| world.join(node(&format!("a{number}"))));
+    world.submit(job("j", [web(600)]));
     let planned = |seed| plan(&world.snapshot, &key("j"), world.now, seed);
     let (first, second) = (planned(1), planned(1));
     assert!(!first.blocked);

@@ -179,3 +179,13 @@ fn a_silent_gateways_last_verdict_moves_nothing() {
     world.silence("a1");
     assert_stays(world, "a1 has stopped answering");
 }
+
+#[test]
+fn work_that_waits_for_a_gateways_zones_starts_when_they_change() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(job("gate", [edge("web", "a")]));
+    world.deploy(job("j", [web(1).in_zone("b")]));
+    world.assert_why("j", "serves only zones [a]");
+    world.deploy(job("gate", [edge("web", "ab")]));
+    assert_eq!(world.layout("web"), "b1:1");
+}

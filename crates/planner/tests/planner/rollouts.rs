@@ -25,10 +25,11 @@ fn a_deployment_succeeds_after_min_healthy_time() {
 }
 
 #[test]
-fn services_and_counts_change_in_place_and_the_highest_indexes_go() {
+fn services_policies_and_counts_change_in_place_and_the_highest_indexes_go() {
     let mut world = running(web(4));
     let ids = world.ids("web");
-    world.deploy(job("j", [web(2).with(|it| it.services[0].name = "www".into())]));
+    let renamed = web(2).with(|it| it.services[0].name = "www".into());
+    world.deploy(job("j", [renamed.with(|it| it.tasks[0].restart.attempts = 9)]));
     assert_eq!(world.ids("web"), ids[..2]);
     assert_eq!((world.serving("www"), world.state("j")), (2, DeploymentState::Successful));
 }

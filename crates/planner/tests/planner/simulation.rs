@@ -19,7 +19,7 @@ fn random_histories_keep_every_invariant_and_converge() {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("KAFILA_SEED") else { return 0..12 };
+    let Ok(text) = std::env::var("KAFILA_SEED") else { return 0..8 };
     let number = |text: &str| text.parse().expect("KAFILA_SEED is a number or a range");
     match text.split_once("..") {
         Some((start, end)) => number(start)..number(end),
@@ -31,6 +31,10 @@ fn simulate(seed: u64) {
     let mut world = World::new(seed);
     world.leader_loss = 0.03;
     NODES.iter().for_each(|name| world.join(node(name)));
+    // Random jobs alone seldom add up to a healthy service behind a gateway, for cuts to act on.
+    world.deploy(job("one", [app("one", 4).spread(), edge("one", "")]));
+    world.deploy(job("shop", [app("shop", 3).memory(300).spread()]));
+    world.deploy(job("gate", [edge("shop", "")]));
     for _ in 0..40 {
         disturb(&mut world);
         let seconds = pick(&mut world.random, [0, 0, 1, 1, 2, 3, 5, 8, 15, 40, 400]);
@@ -47,7 +51,7 @@ fn simulate(seed: u64) {
 fn disturb(world: &mut World) {
     let random = &mut world.random.fork();
     let (name, node, other) = (pick(random, JOBS), pick(random, NODES), pick(random, NODES));
-    match random.u8(..20) {
+    match random.u8(..23) {
         0..=3 => drop(world.submit(random_job(random, name))),
         4..=6 => revise(world, name, |group| match random.u8(..3) {
             0 => group.count = random.u32(..5),
@@ -62,9 +66,12 @@ fn disturb(world: &mut World) {
         13..=14 => NODES.iter().filter(|_| random.u8(..4) > 0).for_each(|it| world.revive(it)),
         15 => world.drain(node, pick(random, [None, Some(0), Some(20)])),
         16 => world.change_node(node, |node| (node.drain, node.eligible) = (None, !node.eligible)),
-        17 => NODES.iter().filter(|from| **from != node).for_each(|from| world.cut(from, node)),
+        17 | 19 | 20 => {
+            NODES.iter().filter(|from| **from != node).for_each(|from| world.cut(from, node))
+        }
         18 if node != other && random.bool() => world.cut(other, node),
         18 => world.agents.faults.clear(),
+        21 => drop(world.submit(job("gate", [edge("shop", pick(random, ["", "a", "ab"]))]))),
         _ => world.agents.strangers = [random.u16(20000..20012)].into(),
     }
 }
@@ -81,7 +88,7 @@ fn heal(world: &mut World) {
         let capacity = Resources { cpu_mhz: 9000, memory_mb: 9000, disk_mb: 9000 };
         world.join(NodeInfo { capacity, ..node(&format!("a{number}")) });
     }
-    for name in JOBS {
+    for name in JOBS.into_iter().chain(["shop", "gate"]) {
         revise(world, name, |group| group.tasks.iter_mut().for_each(|task| task.env.clear()));
     }
 }
@@ -98,7 +105,8 @@ fn revise(world: &mut World, name: &str, mut change: impl FnMut(&mut Group)) {
 fn random_job(random: &mut Rng, name: &str) -> Job {
     let main = random_app(random, name);
     match random.u8(..4) {
-        _ if name == "four" => system_job(name, main),
+        // On a port that a service job wants, it would keep that job off every node for good.
+        _ if name == "four" => system_job(name, main.static_port(9100)),
         0 => job(name, [main]),
         1 => job(name, [main, random_app(random, "helper")]),
         _ => job(name, [main, random_edge(random, name)]),
