@@ -2,20 +2,20 @@
 
 use hcl_edit::{Span as _, structure::Attribute};
 use kafila_spec::{
-    document::{Document, Group, Task},
+    Document,
     schema::{Field, Kind, Role, Schema},
 };
 use serde_json::{Value as Json, json};
 
 use super::{
     body::{Member, Nested, members},
+    convert::convert,
     place::Place,
-    vocabulary::{SHORTHANDS, help_with_unknown, written},
+    vocabulary::{SHORTHANDS, extras, help_with_unknown, written},
 };
 use crate::{
     Diagnostics,
     diagnostics::Span,
-    duration,
     eval::{Evaluator, Scope, Value},
 };
 
@@ -31,25 +31,31 @@ impl Decoder<'_> {
         self.errors.push(self.evaluator.source.error(span, message).help(help));
     }
 
-    /// A job may hold two blocks that its document does not: a `task`, which gets a group of its
-    /// own ahead of the others, and a `vault` for every task that has none.
-    pub fn job(&mut self, block: &Nested) -> (Json, Option<Json>, Place) {
-        let borrowed = |from: &Schema, name| from.fields.iter().find(|f| f.hcl == name).copied();
-        let extras = [borrowed(Group::SCHEMA, "task"), borrowed(Task::SCHEMA, "vault")];
-        let fields = Document::SCHEMA.fields.iter().copied().chain(extras.into_iter().flatten());
-        let (mut job, mut place) = self.block(&fields.collect::<Vec<_>>(), block, Scope::default());
+    /// A `task` that is written straight in the job gets a group of its own, ahead of the others.
+    pub fn job(&mut self, block: &Nested) -> (Json, Place) {
+        let (mut job, mut place) = self.block(Document::SCHEMA, block, Scope::default());
+        let mut groups = Vec::new();
         if let Some(Json::Array(tasks)) = job.remove("Tasks") {
-            let own = tasks.into_iter().map(|task| json!({"Name": task["Name"], "Tasks": [task]}));
-            let groups = job.remove("TaskGroups").unwrap_or_default();
-            let groups = own.chain(groups.as_array().into_iter().flatten().cloned());
-            job.insert("TaskGroups".into(), groups.collect());
+            groups.extend(
+                tasks.into_iter().map(|task| json!({"Name": task["Name"], "Tasks": [task]})),
+            );
             place.wrap("task", "group");
         }
-        let vault = job.remove("Vault");
-        (job.into(), vault, place)
+        if let Some(Json::Array(written)) = job.remove("TaskGroups") {
+            groups.extend(written);
+        }
+        job.insert("TaskGroups".into(), groups.into());
+        let mut job = job.into();
+        hand_down_vault(&mut job, "TaskGroups");
+        for group in job["TaskGroups"].as_array_mut().into_iter().flatten() {
+            hand_down_vault(group, "Tasks");
+        }
+        (job, place)
     }
 
-    fn block(&mut self, fields: &[Field], block: &Nested, scope: Scope) -> (Object, Place) {
+    fn block(&mut self, schema: &Schema, block: &Nested, scope: Scope) -> (Object, Place) {
+        let fields: Vec<_> = schema.fields.iter().copied().chain(extras(block.name)).collect();
+        let fields = fields.as_slice();
         let (mut object, mut place) = (Object::new(), Place::block(block));
         self.labels(fields, block, &mut object);
         members(self.evaluator, block.body, scope, &mut |member, scope| {
@@ -161,7 +167,7 @@ impl Decoder<'_> {
         let (object, place) = match field.kind {
             Kind::Block(schema)
             | Kind::List(&Kind::Block(schema))
-            | Kind::Map(&Kind::Block(schema)) => self.block(schema.fields, block, scope),
+            | Kind::Map(&Kind::Block(schema)) => self.block(schema, block, scope),
             Kind::Map(values) => {
                 self.labels(&[], block, outer);
                 self.open_block(*values, block, scope)
@@ -225,31 +231,18 @@ impl Decoder<'_> {
 /// Each label is a level of nesting in the document. No driver takes more than two.
 const MOST_LABELS: usize = 4;
 
+/// Moves a block's `vault` to each of its children that has none.
+fn hand_down_vault(block: &mut Json, children: &str) {
+    let Some(vault) = block.as_object_mut().and_then(|block| block.remove("Vault")) else { return };
+    let children = block[children].as_array_mut().into_iter().flatten();
+    children
+        .filter(|child| child["Vault"].is_null())
+        .for_each(|child| child["Vault"] = vault.clone());
+}
+
 fn append(object: &mut Object, key: &str, item: Json) {
     match object.entry(key).or_insert_with(|| json!([])) {
         Json::Array(items) => items.push(item),
         single => *single = json!([single.take(), item]),
-    }
-}
-
-fn convert(kind: Kind, value: &Value) -> Result<Json, String> {
-    match (kind, value) {
-        (Kind::Text, _) => value.to_text().map(Json::from),
-        (Kind::Integer, _) => value.to_integer().map(Json::from),
-        (Kind::Flag, _) => value.to_bool().map(Json::from),
-        (Kind::Duration, Value::Text(text)) => duration::parse(text).map(Json::from),
-        (Kind::Duration, Value::Number(_)) => value.to_integer().map(Json::from),
-        (Kind::Duration, _) => Err(value.mismatch("a duration, such as \"30s\"")),
-        (Kind::List(item), _) => value.as_list()?.iter().map(|each| convert(*item, each)).collect(),
-        (Kind::Map(item), _) => (value.as_map()?.iter())
-            .filter(|(_, each)| **each != Value::Null)
-            .map(|(key, each)| {
-                Ok((key, convert(*item, each).map_err(|why| format!("{key:?}: {why}"))?))
-            })
-            .collect(),
-        // Drivers take a map and a block alike, and a block is a list of maps.
-        (Kind::Free, Value::Map(_)) => Ok(json!([value.to_json()])),
-        (Kind::Free, _) => Ok(value.to_json()),
-        (Kind::Block(_), _) => Err(value.mismatch("a block")),
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use kafila_spec::{
     Document,
-    document::{Network, Service, Task, Vault},
+    document::{Network, Service, Task},
     is_run_time,
 };
 use serde_json::Value as Json;
 
-pub(super) fn as_nomad_does(job: &mut Document, vault: Option<Vault>) {
+pub(super) fn as_nomad_does(job: &mut Document) {
     if let Some(periodic) = &mut job.periodic
         && (periodic.cron.is_some() || !periodic.crons.is_empty())
     {
@@ -18,10 +18,7 @@ pub(super) fn as_nomad_does(job: &mut Document, vault: Option<Vault>) {
     for group in &mut job.groups {
         group.networks.iter_mut().for_each(sort_ports);
         group.services.iter_mut().for_each(sidecar_ports);
-        for each in &mut group.tasks {
-            task(each);
-            each.vault = each.vault.take().or_else(|| vault.clone());
-        }
+        group.tasks.iter_mut().for_each(task);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Job files.
 
 mod body;
+mod convert;
 mod decode;
 mod finish;
 mod place;
@@ -103,11 +104,10 @@ fn from_hcl(source: &Source, inputs: &Inputs) -> Result<ParsedJob, Diagnostics> 
     evaluator.faulty_locals().for_each(|error| errors.push(error));
 
     let Some(job) = job else { return Err(errors) };
-    let (job, vault, place) =
-        Decoder { evaluator: &evaluator, errors: &mut errors }.job(&job.into());
-    let decoded = serde_json::from_value(errors.unless_any(serde_json::json!([job, vault]))?);
-    let (mut output, vault) = decoded.map_err(|error| source.error(None, error.to_string()))?;
-    finish::as_nomad_does(&mut output, vault);
+    let (job, place) = Decoder { evaluator: &evaluator, errors: &mut errors }.job(&job.into());
+    let decoded = serde_json::from_value(errors.unless_any(job)?);
+    let mut output = decoded.map_err(|error| source.error(None, error.to_string()))?;
+    finish::as_nomad_does(&mut output);
     let mut document = output.clone();
     finish::keep_text_as_text(&mut document, &evaluator.into_deferred());
     Ok(ParsedJob { document, output, source: source.clone(), place: Some(place) })

@@ -1,7 +1,8 @@
 //! What may be written in a block, and what to say about anything else.
 
 use kafila_spec::{
-    Document, nearest,
+    document::{Document, Group, Task},
+    nearest,
     schema::{Field, Kind, Role, Schema},
 };
 
@@ -17,6 +18,14 @@ pub(super) const SHORTHANDS: [&str; 8] = [
     "version",
 ];
 
+/// What a file may have in a block although the document keeps it further in.
+pub(super) fn extras(block: &str) -> Vec<Field> {
+    let of = |schema: &Schema, name| schema.fields.iter().find(|field| field.hcl == name).copied();
+    let task = of(Group::SCHEMA, "task").filter(|_| block == "job");
+    let vault = of(Task::SCHEMA, "vault").filter(|_| ["job", "group"].contains(&block));
+    task.into_iter().chain(vault).collect()
+}
+
 /// The fields that can be written inside a block.
 pub(super) fn written(fields: &[Field]) -> impl Iterator<Item = &Field> {
     fields.iter().filter(|field| !matches!(field.role, Role::Label | Role::JsonOnly))
@@ -29,10 +38,10 @@ pub(super) fn help_with_unknown(name: &str, fields: &[Field]) -> Option<String> 
     let homes = homes(name, "job", Document::SCHEMA);
     let nearby = homes.iter().find(|home| known.contains(home));
     match (nearest(name, known.iter().copied()), nearby.or(homes.first())) {
-        (None, Some(home)) => Some(format!("it belongs in a `{home}` block")),
-        (None, None) if ["command", "args", "image"].contains(&name) => {
-            Some("a driver's settings belong in the task's `config` block".into())
+        _ if known.contains(&"driver") && ["command", "args", "image"].contains(&name) => {
+            Some("a driver's settings belong in the task's `config`".into())
         }
+        (None, Some(home)) => Some(format!("it belongs in `{home}`")),
         _ => kafila_spec::suggest(name, known),
     }
 }

@@ -15,6 +15,7 @@ mod policy;
 mod references;
 mod service;
 mod sidecar;
+mod size;
 mod task;
 
 use std::sync::Arc;
@@ -22,12 +23,9 @@ use std::sync::Arc;
 use at::{At, Report, text};
 use kafila_model::{Among, Job, JobKey, JobKind, Placement};
 pub use references::is_run_time;
-use serde::Serialize;
 
 use crate::{Document, Problem, defaults, schema::Shape};
 
-/// A job is stored in one transaction, and etcd takes at most 1.5 MiB in one.
-const MOST_BYTES: usize = 1 << 20;
 const MOST_GROUPS: usize = 256;
 /// Nomad's default `job_max_count`.
 const MOST_INSTANCES: u64 = 50_000;
@@ -44,29 +42,14 @@ pub struct Resolved {
 pub fn resolve(mut document: Document) -> Result<Resolved, Vec<Problem>> {
     let report = Report::default();
     let at = At::job(&report);
-    // Each group gets a copy of these, so they are weighed before the copies are made.
-    let Document { meta, constraints, affinities, spreads, groups, .. } = &document;
-    let copies = size(&(meta, constraints, affinities, spreads)) * groups.len().min(MOST_GROUPS);
     let mut job = Job::default();
-    if fits(&at, size(&document) + copies) {
+    if size::can_be_filled(&at, &document) {
         defaults::fill(&mut document);
         job = self::job(&at, &document);
-        fits(&at, size(&document) + size(&job));
+        size::can_be_stored(&at, &document, &job);
     }
     let (errors, warnings) = (report.errors.into_inner(), report.warnings.into_inner());
     if errors.is_empty() { Ok(Resolved { job, document, warnings }) } else { Err(errors) }
-}
-
-fn size(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
-}
-
-fn fits(at: &At, bytes: usize) -> bool {
-    if bytes > MOST_BYTES {
-        let (size, limit) = (bytes.div_ceil(1024), MOST_BYTES / 1024);
-        at.refuse(format!("the job would take {size} KiB to store, and the limit is {limit} KiB"));
-    }
-    bytes <= MOST_BYTES
 }
 
 fn job(at: &At, document: &Document) -> Job {
@@ -156,7 +139,9 @@ fn job(at: &At, document: &Document) -> Job {
         if job.group(&group.name).is_some() {
             at.refuse(format!("there is already a group named {:?}", &*group.name));
         }
-        references::check(&at, each, &job, &group);
+        if size::can_be_expanded(&at, &job, &group) {
+            references::check(&at, each, &job, &group);
+        }
         job.groups.push(Arc::new(group));
     }
     let instances: u64 = job.groups.iter().map(|group| u64::from(group.count)).sum();

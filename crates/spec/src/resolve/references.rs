@@ -10,16 +10,17 @@ use kafila_model::{
 use super::{at::At, names, network, placement::NODE_VARIABLES};
 use crate::{document as doc, nearest};
 
-/// What a node adds to a task's scope.
+/// What a node adds to a task's scope: its directories, and those of the agent's own variables
+/// that a job can count on.
 const LOCAL_VARIABLES: [&str; 8] = [
     "NOMAD_ALLOC_DIR",
     "NOMAD_TASK_DIR",
     "NOMAD_SECRETS_DIR",
     "HOME",
+    "LANG",
     "PATH",
     "TMPDIR",
     "USER",
-    "LANG",
 ];
 
 /// Whether `${name}` is Nomad's to fill in at run time, rather than something a shell would use.

@@ -10,7 +10,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("distinct", 1..=1, distinct),
     ("element", 2..=2, element),
     ("flatten", 1..=1, |args| Ok(Value::List(flatten(args.list(0)?)))),
-    ("index", 2..=2, index),
     ("keys", 1..=1, |args| Ok(args.map(0)?.keys().cloned().collect())),
     ("length", 1..=1, length),
     ("lookup", 2..=3, lookup),
@@ -63,11 +62,6 @@ fn flatten(items: &[Value]) -> Vec<Value> {
         .iter()
         .flat_map(|item| item.as_list().map_or_else(|_| vec![item.clone()], flatten))
         .collect()
-}
-
-fn index(args: &Args) -> Answer {
-    let position = args.list(0)?.iter().position(|item| item == args.get(1));
-    Ok(position.ok_or("the value is not in the list")?.into())
 }
 
 fn length(args: &Args) -> Answer {

@@ -1,4 +1,4 @@
-//! Conversions, encodings and files.
+//! Encodings and files.
 
 use std::{fs::File, path::PathBuf};
 
@@ -17,18 +17,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("fileexists", 1..=1, |args| Ok(path(args)?.is_file().into())),
     ("jsondecode", 1..=1, json_decode),
     ("jsonencode", 1..=1, |args| Ok(json(args.get(0)).into())),
-    ("tobool", 1..=1, |args| unless_null(args, |value| Ok(value.to_bool()?.into()))),
-    ("tolist", 1..=1, |args| unless_null(args, |value| Ok(Value::List(value.as_list()?.into())))),
-    ("tomap", 1..=1, |args| unless_null(args, |value| Ok(Value::Map(value.as_map()?.clone())))),
-    ("tonumber", 1..=1, |args| unless_null(args, |value| Value::number(value.to_number()?))),
-    ("toset", 1..=1, |args| unless_null(args, |value| Ok(Value::set(value.as_list()?.into())))),
-    ("tostring", 1..=1, |args| unless_null(args, |value| Ok(value.to_text()?.into()))),
     ("urlencode", 1..=1, url_encode),
 ];
-
-fn unless_null(args: &Args, convert: fn(&Value) -> Answer) -> Answer {
-    if *args.get(0) == Value::Null { Ok(Value::Null) } else { convert(args.get(0)) }
-}
 
 fn base64_decode(args: &Args) -> Answer {
     let text = args.text(0)?.replace(['\r', '\n'], "");

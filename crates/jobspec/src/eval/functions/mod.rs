@@ -1,4 +1,5 @@
 //! The function library. A function is one row in the table of the module that it belongs to.
+//! Only Nomad's belong here, so that a job file stays valid there.
 
 mod collections;
 mod encoding;

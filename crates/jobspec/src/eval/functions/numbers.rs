@@ -11,9 +11,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("pow", 2..=2, |args| Value::number(args.number(0)?.powf(args.number(1)?))),
     ("range", 1..=3, range),
     ("signum", 1..=1, |args| Value::number(args.integer(0)?.signum() as f64)),
-    ("sum", 1..=1, |args| {
-        Value::number(args.list(0)?.iter().map(Value::to_number).sum::<Answer<_>>()?)
-    }),
 ];
 
 fn fold(args: &Args, start: f64, pick: fn(f64, f64) -> f64) -> Answer {

@@ -1,4 +1,4 @@
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use super::{Answer, Args, Function, MANY, Value, room_for};
 
@@ -7,9 +7,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("indent", 2..=2, indent),
     ("join", 2..=MANY, join),
     ("lower", 1..=1, |args| Ok(args.text(0)?.to_lowercase().into())),
-    ("regex", 2..=2, regex),
     ("regex_replace", 3..=3, regex_replace),
-    ("regexall", 2..=2, regex_all),
     ("replace", 3..=3, |args| replace(&args.text(0)?, &args.text(1)?, &args.text(2)?)),
     ("split", 2..=2, split),
     ("strlen", 1..=1, |args| Ok(args.text(0)?.chars().count().into())),
@@ -85,31 +83,6 @@ fn pattern(args: &Args, index: usize) -> Answer<Regex> {
         let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("argument {} is not a regular expression: {reason}", index + 1)
     })
-}
-
-fn regex(args: &Args) -> Answer {
-    let (pattern, text) = (pattern(args, 0)?, args.text(1)?);
-    room_for(pattern.captures_len(), text.len())?;
-    let found = pattern.captures(&text).ok_or("the pattern matches no part of the string")?;
-    Ok(groups(&pattern, &found))
-}
-
-fn regex_all(args: &Args) -> Answer {
-    let (pattern, text) = (pattern(args, 0)?, args.text(1)?);
-    room_for(pattern.captures_len(), text.len() * size_of::<Value>())?;
-    Ok(pattern.captures_iter(&text).map(|found| groups(&pattern, &found)).collect())
-}
-
-/// A match is its text, a list of its groups, or a map of them if they have names.
-fn groups(pattern: &Regex, found: &Captures) -> Value {
-    let group = |group: Option<regex::Match>| group.map_or(Value::Null, |it| it.as_str().into());
-    let named =
-        pattern.capture_names().flatten().map(|name| (name.into(), group(found.name(name))));
-    match named.collect::<super::Map>() {
-        named if !named.is_empty() => Value::Map(named),
-        _ if found.len() == 1 => group(found.get(0)),
-        _ => found.iter().skip(1).map(group).collect(),
-    }
 }
 
 fn regex_replace(args: &Args) -> Answer {

@@ -1,0 +1,56 @@
+use kafila_jobspec::{AgentFile, Source, parse_agent};
+
+use crate::assert_says;
+
+fn read(texts: &[&str]) -> Result<(AgentFile, String), String> {
+    let sources: Vec<_> =
+        texts.iter().map(|text| Source::new("agent.hcl", (*text).into())).collect();
+    let (file, warnings) = parse_agent(&sources).map_err(|errors| errors.to_string())?;
+    Ok((file, warnings.to_string()))
+}
+
+#[test]
+fn later_files_win_and_add_to_meta() {
+    let first = r#"
+        name = "a"
+        client {
+          enabled = true
+          meta {
+            zone = "a"
+            "rack.row" = 1
+          }
+          reserved { reserved_ports = "22, 80-81" }
+        }
+        plugin "raw_exec" {
+          config { enabled = true }
+        }"#;
+    let second = r#"{"name": "b", "client": [{"meta": {"zone": "b"}}], "ports": {"http": 1}}"#;
+    let (file, warnings) = read(&[first, second]).unwrap();
+    assert_eq!(warnings, "");
+    assert_eq!((file.name.as_deref(), file.ports.http), (Some("b"), Some(1)));
+    assert!(file.client.enabled && file.raw_exec_enabled);
+    assert_eq!((&*file.client.meta["zone"], &*file.client.meta["rack.row"]), ("b", "1"));
+    assert_eq!(file.client.reserved.reserved_ports, [22, 80, 81].into());
+}
+
+#[test]
+fn a_key_or_block_with_no_meaning_gets_one_warning() {
+    let text = "consul {\na = 1\nb = 2\n}\nclient { enabld = true }\nacl { enabled = false }";
+    let (_, warnings) = read(&[text, text]).unwrap();
+    assert_eq!(warnings.matches("warning:").count(), 2, "{warnings}");
+    assert_says(&warnings, &["`consul`", "`client.enabld`", "did you mean `enabled`?"]);
+}
+
+#[test]
+fn a_protection_that_kafila_lacks_or_a_bad_value_is_an_error() {
+    for (text, said) in [
+        ("acl { enabled = true }", "does not support ACLs"),
+        ("tls { rpc = true }", "will not run as if"),
+        ("ports { http = 70000 }", "`ports.http`: expected a port"),
+        ("bind_addr = \"here\"", "expected an IP address"),
+        ("server { heartbeat_grace = \"soon\" }", "not a duration"),
+        ("server = true", "expected a block"),
+    ] {
+        assert_says(&read(&[text]).unwrap_err(), &[said, "agent.hcl:1:"]);
+    }
+}

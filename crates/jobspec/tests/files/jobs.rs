@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use kafila_jobspec::{Inputs, Source, parse_job};
+use kafila_model::{Driver, PortRef, interpolate::expand};
+use serde_json::json;
+
+use crate::{accepted, assert_says, job, load, nest, refused};
+
+const EXAMPLE: &str = include_str!("../../../kafila/example.nomad.hcl");
+
+#[test]
+fn the_example_is_the_same_job_however_it_was_saved() {
+    let plain = accepted(EXAMPLE).job;
+    let windows = format!("\u{feff}# café ☕\n{EXAMPLE}").replace('\n', "\r\n");
+    assert_eq!(accepted(&windows).job, plain);
+
+    let parsed = parse_job(&Source::new("", EXAMPLE.into()), &Inputs::default()).unwrap();
+    for json in [json!(parsed.output), json!({"Job": parsed.output})] {
+        assert_eq!(accepted(&json.to_string()).job, plain);
+    }
+}
+
+#[test]
+fn policies_pass_from_job_to_group_to_task() {
+    let in_job = nest("update", "max_parallel = 3\nmin_healthy_time = \"2s\"") + "meta { a = 1 }";
+    let in_group = "update { max_parallel = 2 }\nrestart { attempts = 5 }\nmeta = { b = 2 }";
+    let resolved = accepted(&job(&in_job, in_group, "restart { delay = \"1s\" }"));
+    let group = &resolved.job.groups[0];
+    let (update, restart) = (group.update.unwrap(), group.tasks[0].restart);
+    assert_eq!((update.max_parallel, update.health.min_healthy_time), (2, Duration::from_secs(2)));
+    assert_eq!((restart.attempts, restart.delay), (5, Duration::from_secs(1)));
+    assert_eq!(group.meta.len(), 2);
+}
+
+#[test]
+fn dynamic_blocks_repeat_their_content() {
+    let port = "for_each = {a = 81, b = 0}\nlabels = [port.key]\ncontent { static = port.value }";
+    let resolved = accepted(&job("", &nest("network > dynamic \"port\"", port), ""));
+    let ports = resolved.job.groups[0].network.ports.iter();
+    let ports: Vec<_> = ports.map(|port| (&*port.label, port.fixed)).collect();
+    assert_eq!(ports, [("a", Some(81)), ("b", None)]);
+}
+
+#[test]
+fn an_escaped_interpolation_reaches_the_task_as_text() {
+    let config = r#"command = "$${x} $${PORT} $${y:-z} ${NOMAD_ALLOC_INDEX} $${NOMAD_DC}""#;
+    let text = job("", "", &format!("env {{ PORT = 1 }}\n{}", nest("config", config)));
+    let resolved = accepted(&text);
+    let Driver::RawExec(exec) = &resolved.job.groups[0].tasks[0].driver;
+    assert_eq!(expand(&exec.command, |_| Some("!".into())), "${x} ${PORT} ${y:-z} ! !");
+
+    let output = parse_job(&Source::new("", text), &Inputs::default()).unwrap().output;
+    let as_nomad_prints = "${x} ${PORT} ${y:-z} ${NOMAD_ALLOC_INDEX} ${NOMAD_DC}";
+    assert_eq!(output.groups[0].tasks[0].config["command"], as_nomad_prints);
+}
+
+#[test]
+fn an_exposed_check_opens_no_port_and_dials_the_app() {
+    let check = "type = \"grpc\"\nexpose = true\ninterval = \"1s\"\ntimeout = \"1s\"";
+    let service =
+        format!("port = 80\n{}{}", nest("check", check), nest("connect > sidecar_service", ""));
+    let group = nest("network", "mode = \"bridge\"") + &nest("service", &service);
+    let resolved = accepted(&job("", &group, ""));
+    let group = &resolved.job.groups[0];
+    assert_eq!(group.network.ports, []);
+    assert_eq!(group.services[0].port, Some(PortRef::Number(80)));
+    assert_eq!(group.services[0].checks[0].port, None);
+}
+
+#[test]
+fn a_gateway_on_the_hosts_network_reserves_its_listeners() {
+    let blocks = "job \"j\" > group \"g\" > service > connect > gateway > ingress > listener";
+    let resolved = accepted(&nest(blocks, "port = 8080\nservice { name = \"web\" }"));
+    let ports = &resolved.job.groups[0].network.ports;
+    assert_eq!(ports.iter().map(|port| port.fixed).collect::<Vec<_>>(), [Some(8080)]);
+}
+
+#[test]
+fn what_only_tunes_envoy_gets_a_warning() {
+    let service = nest("service > connect", "sidecar_service {}\nsidecar_task {}");
+    let (_, warnings) =
+        load(&job("", &(nest("network", "mode = \"bridge\"") + &service), "")).unwrap();
+    assert_says(&warnings, &["warning: `sidecar_task` has no effect", "job.hcl:10:1"]);
+}
+
+#[test]
+fn what_will_not_run_is_still_read_as_nomad_reads_it() {
+    let task = "driver = \"docker\"\ntemplate {}\nidentity {}\nconfig {\nm \"a\" { b = 1 }\no = {c = 2}\n}";
+    let text = job("vault {}\ntask \"lone\" {}\nconstraint { distinct_hosts = true }", "", task);
+    let output =
+        json!(parse_job(&Source::new("", text.clone()), &Inputs::default()).unwrap().output);
+    let rule = json!([{"LTarget": "", "Operand": "distinct_hosts", "RTarget": "true"}]);
+    assert_eq!(output["Constraints"], rule);
+    assert_eq!(output["TaskGroups"][0]["Tasks"][0]["Name"], "lone");
+    let task = &output["TaskGroups"][1]["Tasks"][0];
+    assert_eq!(task["Config"], json!({"m": [{"a": [{"b": 1}]}], "o": [{"c": 2}]}));
+    assert_eq!(task["Templates"][0]["Perms"], "0644");
+    assert_eq!(task["Vault"]["ChangeMode"], "restart");
+    assert!(task["Identity"].is_object());
+    assert_says(&refused(&text), &["the driver \"docker\"", "support templates", "support Vault"]);
+}

@@ -1,0 +1,68 @@
+//! Input past a limit is refused, and no input panics.
+
+use crate::{assert_says, job, load, nest, refused};
+
+fn with_locals(locals: &str) -> String {
+    nest("locals", locals) + &job("", "", "")
+}
+
+#[test]
+fn a_large_file_is_refused() {
+    assert_says(&refused(&"#".repeat(2 << 20)), &["limit of 1 MiB"]);
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    for opening in ["[", "(", "{a = ", "!", "\"${", "a ? b : ", "upper("] {
+        assert_says(&refused(&format!("a = {}", opening.repeat(50_000))), &["64 levels"]);
+    }
+    assert_says(&refused(&"a {\n".repeat(50_000)), &["64 levels"]);
+    refused(&format!("a = 1{}", " + 1".repeat(50_000)));
+    refused(&"{\"Meta\": ".repeat(50_000));
+    refused(&with_locals(&format!("a = [1]{}", "[*]".repeat(50_000))));
+
+    let chain = |link: &str| {
+        let links =
+            (0..1000).map(|n| format!("a{n} = {}\n", link.replace('N', &(n + 1).to_string())));
+        with_locals(&(links.collect::<String>() + "a1000 = 1"))
+    };
+    assert_says(&refused(&chain("local.aN")), &["depend on each other"]);
+    assert_says(&refused(&chain("[local.aN]")), &["64 levels"]);
+}
+
+#[test]
+fn runaway_expansion_is_refused() {
+    let doubling = (1..60).map(|n| format!("a{n} = \"${{local.a{0}}}${{local.a{0}}}\"\n", n - 1));
+    let loops = "[for a in range(1000) : [for b in range(1000) : range(1000)]]";
+    for locals in [
+        doubling.collect::<String>() + "a0 = \"ha\"",
+        format!("a = {loops}"),
+        format!("a = try({loops}, 1)"),
+        "a = setproduct(range(999), range(999), range(999))".into(),
+        "a = indent(1e12, \"\\n\")".into(),
+    ] {
+        assert_says(&refused(&with_locals(&locals)), &["limit of 64 MiB"]);
+    }
+}
+
+#[test]
+fn a_job_that_would_swell_on_its_node_is_refused() {
+    let doubling =
+        (11..70).map(|n| format!("a{n} = \"${{NOMAD_META_a{0}}}${{NOMAD_META_a{0}}}\"\n", n - 1));
+    let meta = nest("meta", &(doubling.collect::<String>() + "a10 = \"ha\""));
+    assert_says(&refused(&job("", &meta, "")), &["once `${...}` is filled in"]);
+}
+
+#[test]
+fn a_damaged_file_never_panics() {
+    const PIECES: [&str; 12] =
+        ["", "\"", "${", "}", "{", "\n", "é", "-", "[*]", "null", "%{", "9e99"];
+    let example = include_str!("../../../kafila/example.nomad.hcl");
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let mut text = example.to_owned();
+        let start = random.usize(..text.len() - 8);
+        text.replace_range(start..start + random.usize(..8), PIECES[random.usize(..PIECES.len())]);
+        drop(load(&text));
+    }
+}

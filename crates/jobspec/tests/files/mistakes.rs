@@ -1,0 +1,127 @@
+use crate::{assert_says, job, nest, refused};
+
+#[test]
+fn a_mistake_is_shown_with_its_line_and_a_suggestion() {
+    let expected = r#"error: raw_exec has no setting "comand"
+ --> job.hcl:6:10
+  |
+6 | config { comand = "app" }
+  |          ^^^^^^^^^^^^^^
+  |
+  = help: did you mean `command`?"#;
+    assert_eq!(refused(&job("", "", r#"config { comand = "app" }"#)), expected);
+}
+
+#[test]
+fn all_problems_are_reported_at_once() {
+    let shown = refused(&job("priority = 0.5", "cuont = 1", "kill_timeout = \"5\""));
+    assert_says(&shown, &["job.hcl:2:", "job.hcl:4:", "job.hcl:6:"]);
+    let shown = refused(&job("priority = 101", "count = -1", "kill_signal = \"TERM\""));
+    assert_says(&shown, &["job.hcl:2:", "job.hcl:4:", "job.hcl:6:"]);
+}
+
+#[test]
+fn an_inherited_mistake_is_shown_once_where_it_was_written() {
+    let group = |name| nest(&format!("group \"{name}\""), "update { max_parallel = 2 }");
+    let shown =
+        refused(&job(&format!("update {{ canary = 1 }}\n{}{}", group("a"), group("b")), "", ""));
+    assert_eq!(shown.matches("canary deployments").count(), 1, "{shown}");
+    assert_says(&shown, &["job.hcl:2:10"]);
+}
+
+#[test]
+fn mistakes_in_a_task() {
+    for (written, said) in [
+        (r#"driver = "rawexec""#, "did you mean `raw_exec`?"),
+        (r#"config { command = "echo ${x}" }"#, "write `$${x}`"),
+        (r#"env { A = "${NOMAD_PORT_http}" }"#, "no port labelled \"http\""),
+        (r#"env { A = "${NOMAD_ALOC_ID}" }"#, "did you mean `${NOMAD_ALLOC_ID}`?"),
+        (r#"env = { "A=B" = 1 }"#, "cannot be the name of a variable"),
+        (r#"command = "app""#, "the task's `config`"),
+        ("memory = 64", "belongs in `resources`"),
+        ("resources = { cpu = 1 }", "with no `=`"),
+        ("resources { memory = 1 }", "must be from 10 to"),
+        ("logs { max_files = 100 }", "raise `size`"),
+        ("lifecycle { hook = \"prestart\" }", "kafila does not support lifecycle hooks"),
+        ("user = 'nobody'", "double quotes"),
+    ] {
+        assert_says(&refused(&job("", "", written)), &[said, "job.hcl:6:"]);
+    }
+}
+
+#[test]
+fn mistakes_in_a_group() {
+    let ports = nest("network", "port \"http\" {}\nport \"admin\" {}");
+    let rule = |rule| nest("constraint", &format!("attribute = meta.zone\n{rule}"));
+    for (written, said) in [
+        (ports + "service { port = \"web\" }", "its ports are `http` and `admin`"),
+        (
+            nest("network", "port \"a\" { static = 1 }\nport \"b\" { static = 1 }"),
+            "already takes 1",
+        ),
+        (nest("network", "port \"a\" { to = 80 }"), "mode = \"bridge\""),
+        (nest("network", "port \"a/b\" {}"), "may have only letters"),
+        (nest("service", "name = \"a/b\""), "cannot be the name of a service"),
+        ("meta { a = \"../b\" }\nservice { name = NOMAD_META_a }".into(), "would be \"../b\""),
+        (nest("service > meta", "kafila_port_ownr = \"any\""), "did you mean `kafila_port_owner`?"),
+        (nest("service > check", "type = \"script\""), "does not support script checks"),
+        (nest("service > check", "type = \"tcp\""), "no port to dial"),
+        (nest("service > connect > sidecar_service", ""), "needs a bridge network"),
+        (nest("task \"..\"", ""), "cannot start with a dot"),
+        (nest("task \"t\"", ""), "already a task named \"t\""),
+        ("restart {}\nrestart {}".into(), "only one `restart`"),
+        (nest("reschedule", "attempts = 3"), "add `unlimited = false`"),
+        (nest("update", "min_healthy_time = \"1h\""), "shorter than `healthy_deadline`"),
+        (rule("regexp = \"(\""), "not a regular expression"),
+        (rule("version = \"new\""), "not a range of versions"),
+        (rule("operator = \"regex\""), "did you mean `regexp`?"),
+    ] {
+        assert_says(&refused(&job("", &written, "")), &[said]);
+    }
+}
+
+#[test]
+fn mistakes_in_the_mesh() {
+    let upstream =
+        |name| nest("upstreams", &format!("destination_name = \"{name}\"\nlocal_bind_port = 7"));
+    let proxy = |inside: &str| nest("service > connect > sidecar_service > proxy", inside);
+    let gateway = |inside: &str| nest("service > connect > gateway", inside);
+    let listener = |protocol: &str, hosts: &[&str]| {
+        let routes =
+            hosts.iter().map(|hosts| nest("service", &format!("name = \"a\"\nhosts = [{hosts}]")));
+        let inside = format!("port = 7\nprotocol = \"{protocol}\"\n{}", routes.collect::<String>());
+        gateway(&nest("ingress > listener", &inside))
+    };
+    for (written, said) in [
+        (proxy(&upstream("a")) + &proxy(&upstream("b")), "taken by the upstream \"a\""),
+        (proxy(&upstream("a")) + &listener("tcp", &[""]), "taken by the upstream \"a\""),
+        (listener("tcp", &[""]).repeat(2), "taken by a gateway's listener"),
+        (listener("tcp", &["", ""]), "only one service"),
+        (listener("tcp", &["\"a.example\""]), "cannot tell hosts apart"),
+        (listener("http", &["\"a.*.example\""]), "wildcard"),
+        (listener("http", &["\"a.example\"", "\"A.example:7\""]), "already has a route"),
+        (gateway(&nest("ingress > tls", "enabled = true")), "does not support TLS"),
+        (gateway(&nest("proxy > config", "kafila_zones = \"a\"")), "must be a list"),
+        (proxy(&nest("config", "kafila_zones = [\"a\"]")), "it belongs in `gateway"),
+        (proxy(&nest("expose > path", "listener_port = \"x\"")), "no port labelled \"x\""),
+    ] {
+        let group = nest("network", "mode = \"bridge\"") + &written;
+        assert_says(&refused(&job("", &group, "")), &[said]);
+    }
+}
+
+#[test]
+fn mistakes_in_json() {
+    assert_says(
+        &refused("{\"ID\": \"j\",\n\"TaskGroup\": [{}]}"),
+        &["\"TaskGroups\"", "job.hcl:2:"],
+    );
+    let shown = refused(r#"{"ID": "j", "TaskGroups": [{"Name": "g", "Count": -1}]}"#);
+    assert_says(&shown, &["group \"g\" > count: `count` must be from 0"]);
+}
+
+#[test]
+fn a_files_control_characters_do_not_reach_the_terminal() {
+    let shown = refused(&job("", "", "driver = \"\u{1b}[2J\"\nenv = { \"\u{1b}\" = NOMAD_X }"));
+    assert!(!shown.contains('\u{1b}'), "{shown:?}");
+}
