@@ -111,7 +111,7 @@ fn gist(cause: &Cause) -> String {
             format!("{}: {obstacle}", name.rsplit_once('[').map_or(&**name, |(group, _)| group))
         }
         Cause::Queued { group, .. } => group.to_string(),
-        Cause::Unplaced { .. } | Cause::Halted { .. } => cause.to_string(),
+        Cause::Unplaced { .. } | Cause::Staying { .. } | Cause::Halted { .. } => cause.to_string(),
     }
 }
 
