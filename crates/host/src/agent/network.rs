@@ -32,8 +32,17 @@ impl Host {
     ) -> Result<Option<Ipv4Addr>, HostError> {
         let network = self.0.keeper.call_for_fd(&Request::Network(alloc)).await?;
         lock(&self.0.holdings).networks.insert(alloc, network.clone());
-        let wiring = wiring.clone();
-        self.on_bridge(move |bridge| bridge.join(alloc, &network, &wiring)).await
+        let (wiring, holdings) = (wiring.clone(), self.0.holdings.clone());
+        self.on_bridge(move |bridge| {
+            let joined = bridge.join(alloc, &network, &wiring);
+            // This goes on if its caller gives up, so a release may have overtaken it.
+            let released = !lock(&holdings).networks.contains_key(&alloc);
+            if released {
+                bridge.leave(alloc)?;
+            }
+            joined
+        })
+        .await
     }
 
     /// Has the keeper listen on exactly these for the allocation. The ports of any others that it

@@ -126,7 +126,12 @@ pub async fn starts_many_at_once(rig: Rig) {
     assert_eq!(sh("ip -o link | wc -l"), "2\n");
 }
 
-pub async fn is_loopback_only_without_root(rig: Rig) {
+pub async fn is_loopback_only_without_nft(rig: Rig) {
+    let break_nft = async || drop(sh("mount --bind /bin/false $(command -v nft)"));
+    is_loopback_only(rig.restart(break_nft).await).await;
+}
+
+pub async fn is_loopback_only(rig: Rig) {
     let alloc = AllocId::random();
     assert_eq!(rig.host.abilities().no_bridge, None);
     assert!(rig.host.abilities().shortfalls.concat().contains("loopback only"));

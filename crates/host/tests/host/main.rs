@@ -49,7 +49,8 @@ const SCENARIOS: &[(&str, &[As], Scenario)] = scenarios! {
     bridge::keeps_tasks_off_the_hosts_loopback: Root;
     bridge::is_shared_and_removed: Root;
     bridge::starts_many_at_once: Root;
-    bridge::is_loopback_only_without_root: User;
+    bridge::is_loopback_only: User;
+    bridge::is_loopback_only_without_nft: Root;
     bridge::names_the_fix_without_user_namespaces: UserWithoutNamespaces;
     routes::follow_a_tasks_exit_and_report_paths: Root User;
     recovery::other_versions_are_refused: Root;
