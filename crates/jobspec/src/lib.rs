@@ -6,6 +6,7 @@ mod agent;
 mod diagnostics;
 mod duration;
 mod eval;
+mod explain;
 mod job;
 mod source;
 mod syntax;

@@ -1,4 +1,4 @@
-//! Text to syntax trees, with errors that say what was probably meant.
+//! Text to syntax trees, within limits.
 
 use hcl_edit::{expr::Expression, parser, structure::Body};
 use serde::de::DeserializeOwned;
@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     Diagnostics, Source,
     diagnostics::Diagnostic,
+    explain::{at_offset, explain},
     source::{MOST_BYTES, too_large},
 };
 
@@ -51,40 +52,4 @@ pub(crate) fn json<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic
         let (message, place) = (error.to_string(), format!(" at line {} ", error.line()));
         at_offset(source, offset, message.rsplit_once(&place).map_or(&message, |(head, _)| head))
     })
-}
-
-fn at_offset(source: &Source, offset: usize, message: &str) -> Diagnostic {
-    let text = source.text();
-    let start = text.floor_char_boundary(offset.min(text.trim_end().len()));
-    source.error(Some(start..text.ceil_char_boundary(start + 1)), message)
-}
-
-fn explain(source: &Source, error: &parser::Error) -> Diagnostic {
-    let (text, message) = (source.text(), error.message());
-    let offset = text.floor_char_boundary(error.location().offset());
-    let (before, after) = text.split_at(offset);
-    let before = before.rsplit('\n').next().unwrap_or_default();
-    let in_interpolation = before.rfind("${").is_some_and(|start| !before[start..].contains('}'));
-    let in_directive = before.rfind("%{").is_some_and(|start| !before[start..].contains('}'));
-    let (message, help) = match after.trim_start().chars().next() {
-        _ if message.contains("redefined") => ("this is set twice", Some("remove one of the two")),
-        _ if message.contains("nesting depth") => ("nesting is limited to 64 levels", None),
-        _ if in_interpolation => (
-            "this `${...}` does not hold an HCL expression",
-            Some("to pass it on as text, as for a shell, write `$${` in place of `${`"),
-        ),
-        _ if in_directive || after.starts_with("%{") => {
-            (message, Some("to pass `%{` on as text, write `%%{`"))
-        }
-        None => ("the file ends too soon", Some("a `}`, a `\"` or a heredoc's end is missing")),
-        Some('\'' | '“' | '”' | '‘' | '’') => {
-            (message, Some("strings go in plain double quotes"))
-        }
-        Some('"') if before.trim().is_empty() => {
-            (message, Some("to use quoted keys, write the block as a map: `env = { \"a.b\" = 1 }`"))
-        }
-        Some(',' | ';') => (message, Some("put each setting of a block on a line of its own")),
-        _ => (message, None),
-    };
-    at_offset(source, offset, message).help(help.map(String::from))
 }

@@ -68,6 +68,11 @@ pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     /// More would not fit on a line.
     const MOST_LISTED: usize = 12;
     let known: Vec<_> = known.into_iter().collect();
+    // In a job file, a word without quotes comes out as `${word}`.
+    let bare = word.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    if let Some(bare) = bare.filter(|bare| known.contains(bare)) {
+        return Some(format!("put it in quotes: {bare:?}"));
+    }
     if let Some(likely) = nearest(word, known.iter().copied()) {
         return Some(format!("did you mean `{}`?", likely.escape_debug()));
     }

@@ -39,6 +39,7 @@ impl Evaluator<'_> {
             ("local", Some(member)) => match self.locals.get(member) {
                 Some(local) => self.local(member, local)?,
                 None => {
+                    self.search(self.locals.len())?;
                     let error = self.source.error(span, format!("there is no local {member:?}"));
                     return Err(error.help(suggest(member, self.locals.keys().copied())));
                 }
@@ -48,10 +49,14 @@ impl Evaluator<'_> {
         self.follow(value, &steps[1..], &span, scope)
     }
 
+    /// Looking for a likely name among many is work too, and `try` can ask for it again and again.
+    fn search(&self, names: usize) -> Outcome<()> {
+        self.spend(names * 256)
+    }
+
     fn variable(&self, name: &str, span: &Option<Span>) -> Outcome<&Value> {
         let Some(value) = self.variables.get(name) else {
-            // Looking for a likely name is work too.
-            self.spend(self.variables.len() * size_of::<Value>())?;
+            self.search(self.variables.len())?;
             let help = match nearest(name, self.variables.keys().map(String::as_str)) {
                 Some(likely) => format!("did you mean `var.{likely}`?"),
                 None => format!("declare it above the job: variable {name:?} {{}}"),
@@ -121,8 +126,10 @@ impl Evaluator<'_> {
                     return self.deeper(span, || self.follow(&list, rest, span, scope));
                 }
             };
-            value = member(value, &key)
-                .map_err(|(message, help)| self.source.error(span.clone(), message).help(help))?;
+            value = member(value, &key).or_else(|(message, help)| {
+                self.search(value.as_map().map_or(0, |map| map.len()))?;
+                Err(self.source.error(span.clone(), message).help(help))
+            })?;
         }
         Ok(value.clone())
     }

@@ -146,6 +146,9 @@ impl<'a> Variables<'a, '_> {
         value: impl FnOnce(&Type) -> Outcome,
         blame: impl Fn(String, Option<Span>) -> Diagnostic,
     ) {
+        if self.errors.is_full() {
+            return;
+        }
         let Some(variable) = self.declared.get_mut(name) else {
             let error = blame(format!("the job declares no variable {name:?}"), None);
             return self.errors.push(error.help(suggest(name, self.declared.keys().copied())));

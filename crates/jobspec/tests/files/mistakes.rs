@@ -44,6 +44,12 @@ fn mistakes_in_a_task() {
         ("logs { max_files = 100 }", "raise `size`"),
         ("lifecycle { hook = \"prestart\" }", "kafila does not support lifecycle hooks"),
         ("user = 'nobody'", "double quotes"),
+        ("driver = raw_exec", "put it in quotes"),
+        ("user = \"nobody", "this string does not end"),
+        ("user =", "a value is missing"),
+        ("user: \"nobody\"", "`name = value`"),
+        ("kill_timeout = 5s", "a duration goes in quotes"),
+        ("user = \"${#list}\"", "write `$${`"),
     ] {
         assert_says(&refused(&job("", "", written)), &[said, "job.hcl:6:"]);
     }

@@ -16,7 +16,7 @@ const MOST_TASKS: usize = 64;
 /// A pebibyte: no node has it, and no sum of such amounts overflows.
 pub(super) const MOST_MB: u64 = 1 << 30;
 
-/// `job` has no groups to speak of yet; `meta` and `placement` are what it hands down.
+/// `job_meta` and `placement` are what the job hands down.
 pub(super) fn group(
     at: &At,
     group: &doc::Group,
@@ -76,6 +76,7 @@ pub(super) fn group(
         Some(Among::Group),
     );
 
+    let containers = tasks.iter().any(|task| ["docker", "podman"].contains(&&*task.driver));
     let mut resolved = Group {
         name: text(name).into(),
         count,
@@ -85,7 +86,7 @@ pub(super) fn group(
         reschedule: policy::reschedule(at, reschedule.as_ref(), job.kind),
         migrate: policy::migrate(at, migrate.as_ref(), job.kind),
         disconnect: policy::disconnect(&at.key("disconnect"), disconnect.as_ref()),
-        network: network::network(at, networks),
+        network: network::network(at, networks, containers),
         services: Vec::new(),
         tasks: Vec::new(),
         shutdown_delay: at.duration("shutdown_delay", *shutdown_delay),

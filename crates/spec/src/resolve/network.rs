@@ -6,7 +6,8 @@ use crate::{document as doc, nearest, problem::listed};
 /// Each is a firewall rule and several environment variables.
 const MOST_PORTS: usize = 256;
 
-pub(super) fn network(group: &At, networks: &[doc::Network]) -> Network {
+/// `containers` says that a task's driver might map ports by itself.
+pub(super) fn network(group: &At, networks: &[doc::Network], containers: bool) -> Network {
     let [network] = group.at_most("network", networks, 1) else { return Network::default() };
     let doc::Network {
         mode,
@@ -40,7 +41,7 @@ pub(super) fn network(group: &At, networks: &[doc::Network]) -> Network {
     let written: Vec<_> = reserved_ports.iter().chain(dynamic_ports).collect();
     for each in at.at_most("port", &written, MOST_PORTS) {
         let at = at.labelled("port", &each.label);
-        let port = port(&at, each, mode);
+        let port = port(&at, each, containers || mode == NetworkMode::Bridge);
         if ports.iter().any(|other| other.label == port.label) {
             at.refuse(format!("there is already a port labelled {:?}", each.label));
         }
@@ -54,7 +55,7 @@ pub(super) fn network(group: &At, networks: &[doc::Network]) -> Network {
     Network { mode, ports }
 }
 
-fn port(at: &At, port: &doc::Port, mode: NetworkMode) -> PortRequest {
+fn port(at: &At, port: &doc::Port, can_map: bool) -> PortRequest {
     let doc::Port { label, fixed, to, host_network, ignore_collision } = port;
     names::word(at, "port label", label);
     at.only("host_network", host_network, "default", "named host networks");
@@ -62,19 +63,18 @@ fn port(at: &At, port: &doc::Port, mode: NetworkMode) -> PortRequest {
     let fixed = (*fixed != 0).then(|| at.port("static", *fixed));
     // -1 is Nomad's way to say "the same as on the host".
     let to = (![0, -1].contains(to)).then(|| at.port("to", *to));
-    if mode == NetworkMode::Host && to.is_some() && to != fixed {
+    if !can_map && to.is_some() && to != fixed {
         let help = "add `mode = \"bridge\"` to the network, or remove `to`".to_owned();
         at.key("to").refuse_with("a port cannot be mapped on the host's network", help);
     }
-    PortRequest {
-        label: label.as_str().into(),
-        fixed,
-        to: to.filter(|_| mode != NetworkMode::Host),
-    }
+    PortRequest { label: label.as_str().into(), fixed, to: to.filter(|_| can_map) }
 }
 
 /// Reads the `port` of a service or a check: a label, or else a number.
 pub(super) fn reference(at: &At, network: &Network, text: &str) -> Option<PortRef> {
+    // Nomad fills in `${NOMAD_PORT_x}` here, which comes to the same port as `x`.
+    let filled_in = text.strip_prefix("${NOMAD_PORT_").and_then(|rest| rest.strip_suffix('}'));
+    let text = filled_in.unwrap_or(text);
     let declared = network.ports.iter().any(|port| &*port.label == text);
     match text.parse() {
         _ if text.is_empty() => None,
