@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     Answer, Connection, Leader, LinkError, Query, QueryError, Servers,
     connection::{HANDSHAKE, Purpose},
-    handshake::{Forwarded, Greeting, JoinReply, JoinRequest},
+    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined},
 };
 
 pub enum Caller {
@@ -80,13 +80,13 @@ async fn admit(
     let session = connection.session()?;
     let (reply, outcome) = match secret {
         Some(secret) if secret.accepts(Side::Node, &session, &proof) => {
-            let joined = JoinReply::Joined {
-                proof: secret.prove(Side::Server, &session),
+            let proof = secret.prove(Side::Server, &session);
+            let joined = Joined {
                 root: authority.cluster().root.clone(),
                 certificate: authority.certify_node(&signing_request)?,
                 servers,
             };
-            (joined, Ok(Caller::Joined))
+            (JoinReply::Joined { proof, joined }, Ok(Caller::Joined))
         }
         Some(_) => (JoinReply::WrongSecret, Err(LinkError::WrongSecret)),
         None => (JoinReply::NoSecret, Err(LinkError::NoSecret)),
@@ -135,7 +135,7 @@ mod tests {
             let request = connection.receive().await.unwrap();
             connection.send(&reply(request).await).await.unwrap();
         };
-        tokio::join!(node.dial(), impostor).0.err().expect("the node joined").remove(0).1
+        tokio::join!(node.dial(None), impostor).0.err().expect("the node joined").remove(0).1
     }
 
     #[tokio::test]
@@ -144,7 +144,7 @@ mod tests {
             let authority = authority();
             let certificate = authority.certify_node(&signing_request).unwrap();
             let root = authority.cluster().root.clone();
-            JoinReply::Joined { proof, root, certificate, servers: alone() }
+            JoinReply::Joined { proof, joined: Joined { root, certificate, servers: alone() } }
         };
         assert!(matches!(dial_impostor(echo).await, LinkError::WrongSecret));
     }

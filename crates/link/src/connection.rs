@@ -68,6 +68,12 @@ pub enum LinkError {
     NoSecret,
     #[error("the peer has no certificate that allows this")]
     Stranger,
+    /// Linking would stop them all, because that cluster knows none of them.
+    #[error(
+        "this node runs the allocations of another cluster; restore that cluster's snapshot, or \
+         end them with `kafila agent -teardown`"
+    )]
+    OtherCluster,
     #[error("the servers have no leader")]
     NoLeader,
 }

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use kafila_model::NodeId;
+use kafila_model::{Cluster, NodeId};
 use kafila_trust::{Authority, JoinSecret, NodeKey, Side, tls};
 use rustls::ClientConfig;
 use tokio::{
@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     Answer, Connection, Leader, LinkError, Query, QueryError,
     connection::{HANDSHAKE, Purpose},
-    handshake::{Forwarded, Greeting, JoinReply, JoinRequest},
+    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined},
 };
 
 /// The head start that each server gets over the next, so that a silent one costs little.
@@ -36,7 +36,11 @@ impl Dialler {
     }
 
     /// A link to the leader, through whichever server first shows the way; or what each one said.
-    pub async fn dial(&mut self) -> Result<Connection, Vec<(String, LinkError)>> {
+    /// A node that has an `allegiance` links to no other cluster.
+    pub async fn dial(
+        &mut self,
+        allegiance: Option<&Cluster>,
+    ) -> Result<Connection, Vec<(String, LinkError)>> {
         let learned = self.learned.iter().map(SocketAddr::to_string);
         let mut servers = self.configured.clone();
         servers.extend(learned.filter(|server| !self.configured.contains(server)));
@@ -45,7 +49,7 @@ impl Dialler {
         let this = &*self;
         let attempt = async |(turn, server): (u32, String)| {
             sleep(STAGGER * turn).await;
-            this.through(&server).await.map_err(|error| (server, error))
+            this.through(&server, allegiance).await.map_err(|error| (server, error))
         };
         let mut attempts: FuturesUnordered<_> = (0..).zip(servers).map(attempt).collect();
         let mut failures = Vec::new();
@@ -63,8 +67,16 @@ impl Dialler {
         Err(failures)
     }
 
-    async fn through(&self, server: &str) -> Result<(Connection, Vec<SocketAddr>), LinkError> {
-        let (config, servers) = timeout(HANDSHAKE, self.join(server)).await??;
+    async fn through(
+        &self,
+        server: &str,
+        allegiance: Option<&Cluster>,
+    ) -> Result<(Connection, Vec<SocketAddr>), LinkError> {
+        let Joined { root, certificate, servers } = timeout(HANDSHAKE, self.join(server)).await??;
+        if allegiance.is_some_and(|cluster| cluster.root != root) {
+            return Err(LinkError::OtherCluster);
+        }
+        let config = tls::node(&root, &certificate, &self.key)?;
         let connection = match servers.leader {
             Leader::Here => link(server, config).await?,
             Leader::At(leader) => link(leader, config).await?,
@@ -73,16 +85,16 @@ impl Dialler {
         Ok((connection, servers.others))
     }
 
-    async fn join(&self, server: &str) -> Result<(ClientConfig, crate::Servers), LinkError> {
+    async fn join(&self, server: &str) -> Result<Joined, LinkError> {
         let mut connection = Connection::open(server, tls::joining()?, Purpose::Join).await?;
         let session = connection.session()?;
         let proof = self.secret.prove(Side::Node, &session);
         connection.send(&JoinRequest { proof, signing_request: self.key.request.clone() }).await?;
         match connection.receive().await? {
-            JoinReply::Joined { proof, root, certificate, servers }
+            JoinReply::Joined { proof, joined }
                 if self.secret.accepts(Side::Server, &session, &proof) =>
             {
-                Ok((tls::node(&root, &certificate, &self.key)?, servers))
+                Ok(joined)
             }
             JoinReply::Joined { .. } | JoinReply::WrongSecret => Err(LinkError::WrongSecret),
             JoinReply::NoSecret => Err(LinkError::NoSecret),

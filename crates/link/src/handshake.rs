@@ -17,9 +17,16 @@ pub(crate) struct JoinRequest {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum JoinReply {
-    Joined { proof: Vec<u8>, root: String, certificate: String, servers: Servers },
+    Joined { proof: Vec<u8>, joined: Joined },
     WrongSecret,
     NoSecret,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Joined {
+    pub root: String,
+    pub certificate: String,
+    pub servers: Servers,
 }
 
 /// The servers, as one of them knows them.

@@ -24,7 +24,7 @@ pub use error::NodeError;
 use futures_util::future::join_all;
 use kafila_host::{Host, HostConfig};
 use kafila_link::NodeEnd;
-use kafila_model::NodeInfo;
+use kafila_model::{Cluster, NodeInfo};
 
 use tokio_util::sync::DropGuard;
 
@@ -95,6 +95,12 @@ impl Node {
 
     pub fn info(&self) -> &NodeInfo {
         &self.shared.info
+    }
+
+    /// The cluster whose allocations the node is running, if it runs any.
+    pub fn allegiance(&self) -> Option<Arc<Cluster>> {
+        let busy = self.allocations.all().iter().any(|it| !it.record().status.phase.has_ended());
+        Some(self.shared.routing.cluster()).filter(|cluster| busy && !cluster.root.is_empty())
     }
 
     /// Serves one link until it closes. Allocations carry on between links.

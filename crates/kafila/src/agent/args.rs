@@ -13,6 +13,9 @@ pub struct AgentArgs {
     /// Be a server and a node with raw_exec enabled, and remove everything on exit
     #[arg(long)]
     pub dev: bool,
+    /// End this machine's tasks, remove all that its node has set up, and exit
+    #[arg(long)]
+    pub teardown: bool,
     /// An agent file, or a directory of them; may be repeated, and later files win
     #[arg(long, value_name = "PATH")]
     config: Vec<PathBuf>,

@@ -26,8 +26,12 @@ const OWN_NODE_WAIT: Duration = Duration::from_secs(3);
 const STORE_RETRY: Duration = Duration::from_secs(2);
 
 pub async fn run(args: AgentArgs) -> Result<ExitCode> {
+    let tear_down = args.teardown;
     let settings = Settings::from_args(args)?;
     log_to_stderr(settings.log_level);
+    if tear_down {
+        return teardown(settings.role).await;
+    }
     let mut signals = StopSignals::listen(settings.scratch.is_some())?;
     let agent = tokio::select! {
         started = Agent::start(settings) => started?,
@@ -35,6 +39,18 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     };
     signals.next().await;
     agent.stop().await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Jobs, logs and the node's identity stay.
+async fn teardown(role: Role) -> Result<ExitCode> {
+    let (Role::Server(_, Some(node)) | Role::Node { node, .. }) = role else {
+        anyhow::bail!("this agent is no node, so it has nothing to tear down")
+    };
+    let dir = node.config.dir.clone();
+    Node::start(node.config).await?.teardown().await;
+    std::fs::remove_dir_all(&dir).with_context(|| format!("cannot remove {}", dir.display()))?;
+    tracing::info!("the node's tasks, networks and rules are gone");
     Ok(ExitCode::SUCCESS)
 }
 

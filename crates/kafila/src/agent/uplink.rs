@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kafila_link::{Dialler, HEARTBEAT};
+use kafila_link::{Dialler, HEARTBEAT, LinkError};
 use kafila_node::Node;
 use kafila_server::Server;
 use kafila_trust::NodeKey;
@@ -16,6 +16,10 @@ pub async fn through_own_server(node: Node, server: Server, key: NodeKey) {
     let mut attempts = Attempts::default();
     loop {
         let outcome = async {
+            let ours = server.snapshot().cluster().map(|cluster| cluster.id);
+            if node.allegiance().is_some_and(|cluster| Some(cluster.id) != ours) {
+                return Err(LinkError::OtherCluster);
+            }
             let (link, carrier) = server.link_own_node(&key).await?;
             tokio::join!(node.serve(link), carrier).1
         };
@@ -27,7 +31,7 @@ pub async fn through_own_server(node: Node, server: Server, key: NodeKey) {
 pub async fn over_the_network(node: Node, mut dialler: Dialler) {
     let mut attempts = Attempts::default();
     loop {
-        let (began, failure) = match dialler.dial().await {
+        let (began, failure) = match dialler.dial(node.allegiance().as_deref()).await {
             Ok(connection) => {
                 tracing::info!("linked to the leader");
                 let (began, (link, remote)) = (Instant::now(), kafila_link::pair());

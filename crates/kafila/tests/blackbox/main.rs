@@ -9,6 +9,7 @@ mod harness;
 mod agent;
 mod checks;
 mod cli;
+mod cluster;
 mod gateways;
 mod port_reuse;
 mod protocols;
@@ -18,6 +19,11 @@ mod up;
 use std::process::ExitCode;
 
 const MODULES: &[&[harness::Test]] = &[
+    // The longest first.
+    cluster::failover::TESTS,
+    cluster::reach::TESTS,
+    cluster::nodes::TESTS,
+    cluster::mesh::TESTS,
     agent::TESTS,
     checks::TESTS,
     cli::TESTS,
