@@ -24,6 +24,7 @@ fn three_in_one_group_each_route_and_together_are_idle() {
         assert_eq!(identify(port).unwrap().name, name);
     }
 
+    assert_eq!(kafila_processes().len(), 3, "the agent, the keeper and the proxy");
     let used = || kafila_processes().into_iter().map(cpu_time).sum::<Duration>();
     let (before, window) = (used(), Duration::from_secs(8));
     std::thread::sleep(window);
