@@ -66,6 +66,7 @@ pub async fn members(call: Call) -> Reply {
 fn member(info: &ServerInfo) -> AgentMember {
     let tags = [
         ("role", "nomad".into()),
+        ("build", VERSION.into()),
         ("region", info.region.clone()),
         ("dc", info.datacenter.clone()),
         ("rpc_addr", info.rpc.ip().to_string()),

@@ -6,7 +6,10 @@ use kafila_model::{
     Allocation, Exit, NetworkMode, Phase, Port, Rollout, RolloutVerdict, Snapshot, StopReason,
     Stored, TaskEvent, TaskEventKind, TaskName, TaskState, TaskStatus,
 };
-use kafila_spec::{Document, ServerFields};
+use kafila_spec::{
+    Document, ServerFields,
+    document::{Group, Task},
+};
 
 use super::jobs;
 use crate::{
@@ -78,7 +81,7 @@ pub fn whole(snapshot: &Snapshot, allocation: &Stored<Allocation>) -> Result<wir
         stub: stub(snapshot, allocation),
         job: match snapshot.version_of(allocation) {
             Some(version) => jobs::document(snapshot, version)?,
-            None => outline(allocation),
+            None => outline(allocation, task_resources.keys()),
         },
         resources: Resources { cpu: cpu_mhz, memory_mb, disk_mb, ..Resources::default() },
         allocated_resources: AllocatedResources {
@@ -96,14 +99,17 @@ pub fn whole(snapshot: &Snapshot, allocation: &Stored<Allocation>) -> Result<wir
     })
 }
 
-/// What is known of a purged job, and a type, without which Nomad's CLI panics.
-fn outline(allocation: &Allocation) -> Document {
+/// What is known of a purged job. Nomad's CLI panics without a type, the group and its tasks.
+fn outline<'a>(allocation: &Allocation, tasks: impl Iterator<Item = &'a TaskName>) -> Document {
+    let tasks = tasks.map(|name| Task { name: name.to_string(), ..Task::default() }).collect();
+    let group = Group { name: Some(allocation.group.to_string()), tasks, ..Group::default() };
     let id = Some(allocation.job.id.to_string());
     let mut job = Document {
         kind: Some("service".into()),
         name: id.clone(),
         id,
         namespace: Some(allocation.job.namespace.to_string()),
+        groups: vec![group],
         ..Document::default()
     };
     job.stamp(ServerFields {

@@ -92,6 +92,11 @@ pub async fn host_stats(mut call: Call) -> Reply {
     let Answer::NodeUsage(usage) = server.ask(node, Query::NodeUsage).await? else {
         return Err(wrong_answer());
     };
+    let disk = HostDisk {
+        size: usage.disk_total_bytes,
+        available: usage.disk_available_bytes,
+        used: usage.disk_total_bytes.saturating_sub(usage.disk_available_bytes),
+    };
     let stats = HostStats {
         cpu_ticks_consumed: usage.cpu_mhz,
         memory: HostMemory {
@@ -99,11 +104,8 @@ pub async fn host_stats(mut call: Call) -> Reply {
             available: usage.memory_available_bytes,
             used: usage.memory_total_bytes.saturating_sub(usage.memory_available_bytes),
         },
-        alloc_dir_stats: HostDisk {
-            size: usage.disk_total_bytes,
-            available: usage.disk_available_bytes,
-            used: usage.disk_total_bytes.saturating_sub(usage.disk_available_bytes),
-        },
+        alloc_dir_stats: disk,
+        disk_stats: [disk],
         uptime: usage.uptime.as_secs(),
         timestamp: Timestamp::now().into(),
     };

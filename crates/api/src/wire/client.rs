@@ -79,6 +79,8 @@ go_structs! {
         pub memory: HostMemory,
         /// The file system that holds the allocations.
         pub alloc_dir_stats: HostDisk,
+        /// The same again, where Nomad's CLI looks for it.
+        pub disk_stats: [HostDisk; 1],
         /// In seconds.
         pub uptime: u64,
         pub timestamp: UnixNanos,
@@ -90,6 +92,7 @@ go_structs! {
         pub used: u64,
     }
 
+    #[derive(Copy)]
     pub struct HostDisk {
         pub size: u64,
         pub available: u64,

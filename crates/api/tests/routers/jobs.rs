@@ -83,8 +83,9 @@ async fn an_allocation_outlives_its_purged_job() {
     cluster.nomad.send("DELETE", "/v1/job/web?purge=true", Value::Null).await.json();
     let path = format!("/v1/allocation/{id}");
     let stopping = cluster.nomad.until(&path, |it| it["DesiredStatus"] == "stop").await;
-    // Nomad's CLI reads this through a pointer while it follows a drain.
+    // Nomad's CLI panics without these.
     assert_eq!(stopping["Job"]["Type"], "service");
+    assert_eq!(stopping["Job"]["TaskGroups"][0]["Tasks"][0]["Name"], "app");
     let stopping: Allocation = serde_json::from_value(stopping).unwrap();
     assert!(stopping.task_resources.contains_key("app"));
 }
