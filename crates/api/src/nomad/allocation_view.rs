@@ -92,7 +92,8 @@ pub fn whole(snapshot: &Snapshot, allocation: &Stored<Allocation>) -> Result<wir
         network_status: NetworkStatus {
             address: address.map(|it| it.to_string()).unwrap_or_default(),
         },
-        metrics: Default::default(),
+        // How it was placed is not kept. At zero, Nomad's CLI says that no node was eligible.
+        metrics: wire::AllocationMetric { nodes_evaluated: 1, ..Default::default() },
         deployment_id: allocation.rollout.as_ref().map(|rollout| rollout.deployment),
         previous_allocation: allocation.previous,
         next_allocation: next.map(|next| next.id),
