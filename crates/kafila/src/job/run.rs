@@ -43,7 +43,7 @@ struct Output {
 impl RunArgs {
     pub async fn run(self) -> Result<ExitCode> {
         if self.output {
-            terminal::json(&Output { job: self.file.parse()?.document })?;
+            terminal::json(&Output { job: self.file.parse()?.output })?;
             return Ok(ExitCode::SUCCESS);
         }
         let file = self.file.load()?;
