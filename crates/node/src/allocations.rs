@@ -5,13 +5,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use kafila_host::{TaskKey, TaskRun};
 use kafila_link::Order;
-use kafila_model::{AllocId, PathVerdict};
+use kafila_model::AllocId;
 
 use crate::{
     NodeError,
-    alloc::{self, Alloc, Record},
+    alloc::{self, Alloc, Directories, Record},
     shared::Shared,
     util::lock,
 };
@@ -40,11 +39,16 @@ impl Allocations {
         let live = records.iter().filter(|(_, record)| !record.status.phase.has_ended());
         node.host.retain(&live.map(|(id, _)| *id).collect()).await;
 
+        let unrecorded = Directories::list(&node.alloc_dir).filter(|id| !records.contains_key(id));
+        for id in unrecorded {
+            alloc::remove_files(&node, id).await;
+        }
+
         let known = node.host.known_tasks().await;
         let allocations = Self { node, entries: Arc::default() };
         for (id, mut record) in records {
             let own = known.iter().filter(|(key, _)| key.alloc == id);
-            let runs = own.map(|(TaskKey { task, .. }, run): (_, &TaskRun)| (task.clone(), *run));
+            let runs = own.map(|(key, run)| (key.task.clone(), *run));
             record.resume(&runs.collect());
             allocations.start(&mut lock(&allocations.entries), record);
         }
@@ -102,7 +106,7 @@ impl Allocations {
         // Starts empty, so that saved verdicts stand until the proxy has spoken of their gateway.
         let mut gateways = BTreeSet::new();
         loop {
-            let latest: BTreeMap<_, Vec<PathVerdict>> = paths.borrow_and_update().clone();
+            let latest = paths.borrow_and_update().clone();
             gateways.extend(latest.keys());
             for alloc in gateways.iter().filter_map(|id| self.get(*id)) {
                 let verdicts = latest.get(&alloc.id).cloned().unwrap_or_default();

@@ -49,6 +49,7 @@ impl Routing {
             tunnel: mesh.map(|mesh| Socket { net: Net::Host, address: mesh.bind }),
             sites: BTreeMap::new(),
             services,
+            probes: Default::default(),
         };
         let draft = watch::Sender::new(Draft { edition: 1, cluster, table });
         Ok(Self { file, draft, tried: watch::Sender::new((0, Ok(()))) })

@@ -22,6 +22,11 @@ impl Directories {
         Self(parent.join(id.to_string()))
     }
 
+    pub fn list(parent: &Path) -> impl Iterator<Item = AllocId> {
+        let entries = parent.read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
     pub(super) fn shared(&self) -> PathBuf {
         self.0.join("alloc")
     }

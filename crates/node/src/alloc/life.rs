@@ -3,11 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use kafila_model::Phase;
+use kafila_model::{AllocId, Phase};
 
-use super::{Alloc, record::Stage, setup, stop, task};
+use super::{Alloc, Directories, record::Stage, setup, stop, task};
 use crate::{
     check,
+    shared::Shared,
     util::{Backoff, blocking},
 };
 
@@ -21,10 +22,14 @@ pub async fn live(alloc: &Arc<Alloc>) {
         tokio::join!(run(alloc), keep_saving(alloc));
     }
     alloc.removed.cancelled().await;
-    let (directories, file) = (alloc.directories.clone(), alloc.node.disk.allocation(alloc.id));
-    // The record goes last, so that an agent that dies here leaves the rest to the next.
+    remove_files(&alloc.node, alloc.id).await;
+}
+
+pub async fn remove_files(node: &Shared, id: AllocId) {
+    let (directories, file) = (Directories::new(&node.alloc_dir, id), node.disk.allocation(id));
+
     if let Err(error) = blocking(move || directories.remove().and(file.remove())).await {
-        tracing::warn!("cannot remove the files of {alloc}: {error}");
+        tracing::warn!("cannot remove the files of allocation {id}: {error}");
     }
 }
 

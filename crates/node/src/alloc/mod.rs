@@ -16,7 +16,7 @@ use std::{io, sync::Arc};
 pub use directories::Directories;
 use kafila_host::TaskKey;
 use kafila_model::{AllocId, Assignment, TaskName};
-pub use life::live;
+pub use life::{live, remove_files};
 pub use record::Record;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;

@@ -12,29 +12,35 @@ use crate::util::between;
 const JITTER: f64 = 0.25;
 
 /// Keeps a policy with no delay from spinning on a command that fails at once.
-const SHORTEST_DELAY: Duration = Duration::from_millis(100);
+const BETWEEN_STARTS: Duration = Duration::from_millis(100);
 
 /// The restarts of the current interval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attempts {
     since: Option<Timestamp>,
     used: u32,
+    latest_start: Timestamp,
 }
 
 impl Attempts {
-    /// Called at each start: one that follows the end of an interval begins the next.
     pub fn starting(&mut self, policy: &Restart, now: Timestamp) {
+        self.latest_start = now;
+        self.roll_over(policy, now);
+    }
+
+    /// A start or a failure that follows the end of an interval begins the next.
+    fn roll_over(&mut self, policy: &Restart, now: Timestamp) {
         if self.since.is_none_or(|since| between(since, now) >= policy.interval) {
-            *self = Self { since: Some(now), used: 0 };
+            (self.since, self.used) = (Some(now), 0);
         }
     }
 
     /// How long to wait before the next start; `None` if there is to be none. `luck` is in `0..1`.
     pub fn failed(&mut self, policy: &Restart, now: Timestamp, luck: f64) -> Option<Duration> {
-        self.starting(policy, now);
+        self.roll_over(policy, now);
         self.used = self.used.saturating_add(1);
         let delay = policy.delay.saturating_add(policy.delay.mul_f64(JITTER * luck));
-        let delay = delay.max(SHORTEST_DELAY);
+        let delay = delay.max(BETWEEN_STARTS.saturating_sub(between(self.latest_start, now)));
         match policy.mode {
             _ if self.used <= policy.attempts => Some(delay),
             RestartMode::Fail => None,
@@ -83,12 +89,12 @@ mod tests {
     }
 
     #[test]
-    fn jitter_adds_up_to_a_quarter_and_no_delay_is_zero() {
+    fn jitter_adds_up_to_a_quarter_and_an_instant_failure_waits() {
         let delay = |delay, luck| {
             let policy = Restart { delay, ..Restart::default() };
             Attempts::default().failed(&policy, Timestamp::UNIX_EPOCH, luck)
         };
         assert_eq!(delay(Duration::from_secs(8), 1.0), Some(Duration::from_secs(10)));
-        assert_eq!(delay(Duration::ZERO, 0.5), Some(SHORTEST_DELAY));
+        assert_eq!(delay(Duration::ZERO, 0.5), Some(BETWEEN_STARTS));
     }
 }
