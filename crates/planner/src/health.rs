@@ -80,12 +80,14 @@ pub fn failing_check(
     standard: Option<OnUpdate>,
 ) -> Option<Obstacle> {
     let checks = allocation.services.iter().flat_map(|service| {
-        service.checks.iter().filter_map(move |check| {
-            let results = &status.services.get(&service.id)?.checks;
-            let result = results.iter().find(|result| result.name == check.name)?;
-            (!standard.unwrap_or(check.on_update).accepts(result.health)).then(|| Obstacle::Check {
+        let results = status.services.get(&service.id).into_iter().flat_map(|it| &it.checks);
+        results.filter_map(move |result| {
+            // The node adds a check of its own to a service whose port a stranger holds.
+            let declared = service.checks.iter().find(|check| check.name == result.name);
+            let on_update = declared.map(|check| check.on_update).unwrap_or_default();
+            (!standard.unwrap_or(on_update).accepts(result.health)).then(|| Obstacle::Check {
                 service: service.name.clone(),
-                check: check.name.clone(),
+                check: result.name.clone(),
                 health: result.health,
                 outcome: result.outcome.clone(),
             })

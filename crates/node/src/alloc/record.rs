@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use kafila_host::TaskRun;
 use kafila_link::{LogPosition, Order};
 use kafila_model::{
-    AllocId, AllocStatus, Allocation, Assignment, Phase, TaskEvent, TaskEventKind, TaskName,
+    AllocId, AllocStatus, Allocation, Assignment, Exit, Phase, TaskEvent, TaskEventKind, TaskName,
     TaskState, TaskStatus, Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -81,7 +81,9 @@ impl Record {
         if self.status.phase.has_ended() {
             return;
         }
-        if known.is_empty() && !self.status.tasks.is_empty() {
+        // After a reboot, the host has at most its own records of runs whose end nobody saw.
+        let vanished = |run: &TaskRun| *run == TaskRun::Exited(Exit::Unknown);
+        if known.values().all(vanished) && !self.status.tasks.is_empty() {
             self.lose_tasks();
         }
         for (name, run) in known {
