@@ -10,7 +10,7 @@ use clap::{Arg, Command, error::ErrorKind};
 /// Flags that some Nomad command has, with what to tell someone whose script passes one.
 const LACKING: &[(&[&str], &str)] = &[
     (&["t"], "use -json and a tool such as jq"),
-    (&["filter", "page-token", "per-page"], "lists are always whole"),
+    (&["choose", "filter", "page-token", "per-page"], "lists are always whole"),
     (
         &["ca-cert", "ca-path", "client-cert", "client-key", "tls-server-name", "tls-skip-verify"],
         "its API is plain HTTP on loopback",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kafila_api::wire::kafila::Why;
 use kafila_model::Health;
 
@@ -25,7 +25,12 @@ pub struct WhyArgs {
 impl WhyArgs {
     pub async fn run(self) -> Result<()> {
         let name = &self.name;
-        let why: Why = self.client.open()?.get(Endpoint::new("kafila/why").join(name)).await?;
+        let why: Why = match self.client.open()?.get(Endpoint::new("kafila/why").join(name)).await {
+            Err(error) if error.is_not_found() => {
+                bail!("no service or job is named {name:?}; `kafila service list` lists services")
+            }
+            why => why?,
+        };
         if self.json {
             return terminal::json(&why);
         }

@@ -138,7 +138,7 @@ pub async fn sleep_until(deadline: Option<Instant>) {
 
 #[cfg(test)]
 mod tests {
-    use kafila_model::AllocId;
+    use kafila_model::{AllocId, SetupFault};
 
     use super::*;
 
@@ -152,11 +152,11 @@ mod tests {
 
     #[test]
     fn a_fault_is_said_at_once_and_once_for_its_group() {
-        let silent = |name| about(name, Obstacle::NodeSilent { node: "n".into() });
+        let broken = |name| about(name, Obstacle::Setup(SetupFault::Network("down".into())));
         let mut narrator = Narrator::default();
-        narrator.hear(vec![silent("j.a[0]"), silent("j.a[1]"), silent("j.b[0]")]);
+        narrator.hear(vec![broken("j.a[0]"), broken("j.a[1]"), broken("j.b[0]")]);
         assert_eq!(lines_within(&mut narrator, Duration::ZERO), 2);
-        narrator.hear(vec![silent("j.a[2]")]);
+        narrator.hear(vec![broken("j.a[2]")]);
         assert_eq!(lines_within(&mut narrator, Duration::ZERO), 0);
     }
 

@@ -164,7 +164,9 @@ fn verdict(cause: &Cause) -> Option<Outcome> {
 
 fn is_about_health(cause: &Cause) -> bool {
     use Obstacle::{Check, NodeSilent, OutOfZone, Path, Restarting, Settling};
-    let Cause::Allocation { obstacle, .. } = cause else { return false };
+    let Cause::Allocation { obstacle, .. } = cause else {
+        return matches!(cause, Cause::Staying { .. });
+    };
     matches!(
         obstacle,
         Check { .. }

@@ -32,7 +32,7 @@ const LAST_LINES_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct UpArgs {
-    /// Job files
+    /// Job files. Each must declare every -var; use NOMAD_VAR_<name> for one that only some have
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
