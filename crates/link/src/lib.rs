@@ -15,7 +15,7 @@ pub use connection::{Connection, LinkError, SILENCE};
 pub use dial::{Dialler, dial_leader, forward};
 pub use handshake::{Leader, Servers};
 use kafila_model::{AllocId, AllocStatus, Assignment, Cluster, NodeInfo, ServiceName};
-use kafila_routes::Destination;
+use kafila_routes::{Destination, Probes};
 pub use query::*;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -87,6 +87,8 @@ pub struct Delta {
     pub orders: BTreeMap<AllocId, Option<Order>>,
     /// The destinations that the node's allocations call. To be applied before the orders.
     pub services: BTreeMap<ServiceName, Option<Arc<Destination>>>,
+    /// All of them, if they have changed.
+    pub probes: Option<Probes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

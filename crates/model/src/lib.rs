@@ -6,6 +6,7 @@
 //! An inner crate of kafila, not a public API.
 
 mod allocation;
+mod backoff;
 mod cause;
 mod deployment;
 pub mod environment;
@@ -13,18 +14,21 @@ mod evaluation;
 mod id;
 pub mod interpolate;
 mod job;
+mod lookup;
 mod node;
 mod record;
 mod snapshot;
 mod status;
 
 pub use allocation::*;
+pub use backoff::Backoff;
 pub use cause::*;
 pub use deployment::*;
 pub use evaluation::*;
 pub use id::*;
 pub use jiff::Timestamp;
 pub use job::*;
+pub use lookup::*;
 pub use node::*;
 pub use record::*;
 pub use snapshot::*;

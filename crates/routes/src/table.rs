@@ -16,7 +16,12 @@ pub struct Table {
     pub sites: BTreeMap<AllocId, Arc<Site>>,
     /// Every service that a listener leads to. One that is missing has no endpoints.
     pub services: BTreeMap<ServiceName, Arc<Destination>>,
+    pub probes: Probes,
 }
+
+/// Nodes that each gateway probes as a whole, at their tunnels, whether or not they have anything
+/// behind it: those it has lost, and a few others to show whether the fault is its own.
+pub type Probes = BTreeMap<NodeId, SocketAddr>;
 
 /// The proxy's work for one allocation on its node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

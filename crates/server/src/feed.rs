@@ -115,6 +115,7 @@ impl Share {
         Delta {
             orders: difference(&sent.orders, &self.orders),
             services: difference(&sent.services, &self.services),
+            probes: None,
         }
     }
 }
