@@ -62,11 +62,15 @@ impl Session<'_> {
             Down::Welcome { cluster, state } => {
                 self.node.keyring.iter().for_each(|keyring| keyring.welcome(&cluster));
                 self.node.routing.welcome(cluster, state.services);
+                self.node.routing.set_probes(state.probes.unwrap_or_default());
                 self.allocations.welcome(state.orders);
                 self.node.welcomed.cancel();
             }
             Down::Delta(delta) => {
                 self.node.routing.change_services(delta.services);
+                if let Some(probes) = delta.probes {
+                    self.node.routing.set_probes(probes);
+                }
                 self.allocations.obey(delta.orders);
             }
             Down::Certified(subject, answer) => drop(certified.send((subject, answer))),

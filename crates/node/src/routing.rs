@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kafila_host::Host;
 use kafila_model::{AllocId, Cluster, NodeInfo, ServiceName};
-use kafila_routes::{Destination, Net, Site, Socket, Table};
+use kafila_routes::{Destination, Net, Probes, Site, Socket, Table};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -34,6 +34,7 @@ struct Draft {
 struct FromServer {
     cluster: Arc<Cluster>,
     services: BTreeMap<ServiceName, Arc<Destination>>,
+    probes: Probes,
 }
 
 impl Routing {
@@ -42,14 +43,14 @@ impl Routing {
         info: &NodeInfo,
         mesh: Option<MeshAddress>,
     ) -> Result<Self, NodeError> {
-        let FromServer { cluster, services } = file.load()?.unwrap_or_default();
+        let FromServer { cluster, services, probes } = file.load()?.unwrap_or_default();
         let table = Table {
             node: info.id,
             zone: info.zone().map(Into::into),
             tunnel: mesh.map(|mesh| Socket { net: Net::Host, address: mesh.bind }),
             sites: BTreeMap::new(),
             services,
-            probes: Default::default(),
+            probes,
         };
         let draft = watch::Sender::new(Draft { edition: 1, cluster, table });
         Ok(Self { file, draft, tried: watch::Sender::new((0, Ok(()))) })
@@ -78,6 +79,10 @@ impl Routing {
                 };
             }
         });
+    }
+
+    pub fn set_probes(&self, probes: Probes) {
+        self.edit(|draft| draft.table.probes = probes);
     }
 
     /// An empty site is left out, so that a task with no part in the mesh costs the proxy nothing.
@@ -116,7 +121,8 @@ impl Routing {
         let (mut saved, mut backoff) = (None, Backoff::default());
         loop {
             let Draft { edition, cluster, table } = drafts.borrow_and_update().clone();
-            let from_server = FromServer { cluster, services: table.services.clone() };
+            let (services, probes) = (table.services.clone(), table.probes.clone());
+            let from_server = FromServer { cluster, services, probes };
             // Saved first, so that the next agent cannot take the proxy back to older routes.
             if saved.as_ref() != Some(&from_server) {
                 match self.file.save(from_server.clone()).await {
