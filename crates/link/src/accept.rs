@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     Answer, Connection, Leader, LinkError, Query, QueryError, Servers,
     connection::{HANDSHAKE, Purpose},
-    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined},
+    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined, LinkRequest},
 };
 
 pub enum Caller {
@@ -28,32 +28,72 @@ impl Reply {
     }
 }
 
-pub async fn accept(
-    socket: TcpStream,
-    authority: &Authority,
-    secret: Option<&JoinSecret>,
-    servers: Servers,
-) -> Result<Caller, LinkError> {
-    let identify = async {
-        let (mut connection, purpose, peer) = handshake(socket, authority).await?;
-        match (purpose, peer) {
-            (Purpose::Join, _) => admit(connection, authority, secret, servers).await,
-            (Purpose::Link, Some(Peer::Node(node))) if servers.leader == Leader::Here => {
-                connection.send(&Greeting::Leading).await?;
-                Ok(Caller::Node(node, Box::new(connection)))
+/// What a server answers callers with.
+pub struct Reception<'a> {
+    pub authority: &'a Authority,
+    pub secret: Option<&'a JoinSecret>,
+    pub servers: Servers,
+    pub is_linked: &'a (dyn Fn(NodeId) -> bool + Sync),
+}
+
+impl Reception<'_> {
+    pub async fn accept(self, socket: TcpStream) -> Result<Caller, LinkError> {
+        let identify = async {
+            let (mut connection, purpose, peer) = handshake(socket, self.authority).await?;
+            match (purpose, peer) {
+                (Purpose::Join, _) => self.admit(connection).await,
+                (Purpose::Link, Some(peer)) => self.greet(connection, peer).await,
+                (Purpose::Forward, Some(Peer::Server)) => {
+                    let Forwarded { node, query } = connection.receive().await?;
+                    Ok(Caller::Follower(node, query, Box::new(Reply(connection))))
+                }
+                (Purpose::Link | Purpose::Forward, _) => Err(LinkError::Stranger),
             }
-            (Purpose::Link, Some(Peer::Node(_))) => {
-                connection.send(&Greeting::NotLeading).await?;
-                Err(LinkError::NoLeader)
+        };
+        timeout(HANDSHAKE, identify).await?
+    }
+
+    async fn admit(self, mut connection: Connection) -> Result<Caller, LinkError> {
+        let JoinRequest { proof, signing_request } = connection.receive().await?;
+        let session = connection.session()?;
+        let (reply, outcome) = match self.secret {
+            Some(secret) if secret.accepts(Side::Node, &session, &proof) => {
+                let proof = secret.prove(Side::Server, &session);
+                let joined = Joined {
+                    root: self.authority.cluster().root.clone(),
+                    certificate: self.authority.certify_node(&signing_request)?,
+                    servers: self.servers,
+                };
+                (JoinReply::Joined { proof, joined }, Ok(Caller::Joined))
             }
-            (Purpose::Forward, Some(Peer::Server)) => {
-                let Forwarded { node, query } = connection.receive().await?;
-                Ok(Caller::Follower(node, query, Box::new(Reply(connection))))
+            Some(_) => (JoinReply::WrongSecret, Err(LinkError::WrongSecret)),
+            None => (JoinReply::NoSecret, Err(LinkError::NoSecret)),
+        };
+        connection.send(&reply).await?;
+        outcome
+    }
+
+    async fn greet(self, mut connection: Connection, peer: Peer) -> Result<Caller, LinkError> {
+        let session = connection.session()?;
+        let (node, proved) = match (peer, connection.receive().await?) {
+            (Peer::Server, LinkRequest::OwnNode(node)) => (node, true),
+            (Peer::Node(node), LinkRequest::Node { proof }) => {
+                (node, self.secret.is_some_and(|it| it.accepts(Side::Node, &session, &proof)))
             }
-            (Purpose::Link | Purpose::Forward, _) => Err(LinkError::Stranger),
-        }
-    };
-    timeout(HANDSHAKE, identify).await?
+            _ => return Err(LinkError::Stranger),
+        };
+        let greeting = if !proved {
+            Greeting::WrongSecret
+        } else if self.servers.leader != Leader::Here {
+            Greeting::NotLeading
+        } else if (self.is_linked)(node) {
+            Greeting::AlreadyLinked
+        } else {
+            Greeting::Leading
+        };
+        connection.send(&greeting).await?;
+        greeting.into_result().map(|()| Caller::Node(node, Box::new(connection)))
+    }
 }
 
 async fn handshake(
@@ -68,31 +108,6 @@ async fn handshake(
     let chosen = |purpose: &Purpose| Some(purpose.name()) == session.alpn_protocol();
     let purpose = Purpose::ALL.into_iter().find(chosen).ok_or(LinkError::Stranger)?;
     Ok((Connection::new(stream.into(), purpose)?, purpose, peer))
-}
-
-async fn admit(
-    mut connection: Connection,
-    authority: &Authority,
-    secret: Option<&JoinSecret>,
-    servers: Servers,
-) -> Result<Caller, LinkError> {
-    let JoinRequest { proof, signing_request } = connection.receive().await?;
-    let session = connection.session()?;
-    let (reply, outcome) = match secret {
-        Some(secret) if secret.accepts(Side::Node, &session, &proof) => {
-            let proof = secret.prove(Side::Server, &session);
-            let joined = Joined {
-                root: authority.cluster().root.clone(),
-                certificate: authority.certify_node(&signing_request)?,
-                servers,
-            };
-            (JoinReply::Joined { proof, joined }, Ok(Caller::Joined))
-        }
-        Some(_) => (JoinReply::WrongSecret, Err(LinkError::WrongSecret)),
-        None => (JoinReply::NoSecret, Err(LinkError::NoSecret)),
-    };
-    connection.send(&reply).await?;
-    outcome
 }
 
 #[cfg(test)]
@@ -117,6 +132,11 @@ mod tests {
 
     fn alone() -> Servers {
         Servers { leader: Leader::Here, others: Vec::new() }
+    }
+
+    async fn accept(socket: TcpStream, authority: &Authority) -> Result<Caller, LinkError> {
+        let (secret, is_linked) = (Some(&secret()), &|_| false);
+        Reception { authority, secret, servers: alone(), is_linked }.accept(socket).await
     }
 
     async fn listener() -> TcpListener {
@@ -155,7 +175,7 @@ mod tests {
             let real = listener().await;
             let serve = async {
                 let (socket, _) = real.accept().await.unwrap();
-                accept(socket, &authority(), Some(&secret()), alone()).await
+                accept(socket, &authority()).await
             };
             let pass_on = async {
                 let (address, config) = (real.local_addr().unwrap(), tls::joining().unwrap());
@@ -178,9 +198,7 @@ mod tests {
         let as_node = tls::node(&authority.cluster().root, &certificate, &key).unwrap();
         for config in [as_node, tls::joining().unwrap()] {
             let call = Connection::open(listener.local_addr().unwrap(), config, Purpose::Forward);
-            let serve = async {
-                accept(listener.accept().await.unwrap().0, &authority, None, alone()).await
-            };
+            let serve = async { accept(listener.accept().await.unwrap().0, &authority).await };
             assert!(matches!(tokio::join!(call, serve).1, Err(LinkError::Stranger)));
         }
     }

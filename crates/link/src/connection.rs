@@ -74,6 +74,8 @@ pub enum LinkError {
          end them with `kafila agent -teardown`"
     )]
     OtherCluster,
+    #[error("this node has a link already; if that lasts, two machines have the same node.key")]
+    AlreadyLinked,
     #[error("the servers have no leader")]
     NoLeader,
 }
@@ -141,7 +143,7 @@ async fn write(
             Ok(None) => return Ok(()),
             Err(_) => Bytes::new(),
         };
-        sink.send(frame).await?;
+        timeout(SILENCE, sink.send(frame)).await??;
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     Answer, Connection, Leader, LinkError, Query, QueryError,
     connection::{HANDSHAKE, Purpose},
-    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined},
+    handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined, LinkRequest},
 };
 
 /// The head start that each server gets over the next, so that a silent one costs little.
@@ -77,9 +77,11 @@ impl Dialler {
             return Err(LinkError::OtherCluster);
         }
         let config = tls::node(&root, &certificate, &self.key)?;
+        let prove =
+            |session: &[u8]| LinkRequest::Node { proof: self.secret.prove(Side::Node, session) };
         let connection = match servers.leader {
-            Leader::Here => link(server, config).await?,
-            Leader::At(leader) => link(leader, config).await?,
+            Leader::Here => link(server, config, prove).await?,
+            Leader::At(leader) => link(leader, config, prove).await?,
             Leader::Unknown => return Err(LinkError::NoLeader),
         };
         Ok((connection, servers.others))
@@ -106,19 +108,21 @@ impl Dialler {
 pub async fn dial_leader(
     leader: SocketAddr,
     authority: &Authority,
-    key: &NodeKey,
+    node: NodeId,
 ) -> Result<Connection, LinkError> {
-    let certificate = authority.certify_node(&key.request)?;
-    link(leader, tls::node(&authority.cluster().root, &certificate, key)?).await
+    link(leader, tls::peer(authority)?, |_| LinkRequest::OwnNode(node)).await
 }
 
-async fn link(leader: impl ToSocketAddrs, config: ClientConfig) -> Result<Connection, LinkError> {
+async fn link(
+    leader: impl ToSocketAddrs,
+    config: ClientConfig,
+    request: impl FnOnce(&[u8]) -> LinkRequest,
+) -> Result<Connection, LinkError> {
     let greeted = async {
         let mut connection = Connection::open(leader, config, Purpose::Link).await?;
-        match connection.receive().await? {
-            Greeting::Leading => Ok(connection),
-            Greeting::NotLeading => Err(LinkError::NoLeader),
-        }
+        connection.send(&request(&connection.session()?)).await?;
+        connection.receive::<Greeting>().await?.into_result()?;
+        Ok(connection)
     };
     timeout(HANDSHAKE, greeted).await?
 }

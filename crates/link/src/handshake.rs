@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use kafila_model::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::Query;
+use crate::{LinkError, Query};
 
 /// The node proves the secret first, so that a stranger who dials a server gets nothing to test
 /// guesses against.
@@ -44,11 +44,32 @@ pub enum Leader {
     Unknown,
 }
 
-/// A server's first word on a link. Only the leader takes one.
+/// The first word on a link.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum LinkRequest {
+    /// The secret is proved again, so that a certificate does not outlast a change of it.
+    Node { proof: Vec<u8> },
+    /// A server asks for the node in its own process.
+    OwnNode(NodeId),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Greeting {
     Leading,
     NotLeading,
+    WrongSecret,
+    AlreadyLinked,
+}
+
+impl Greeting {
+    pub fn into_result(self) -> Result<(), LinkError> {
+        match self {
+            Self::Leading => Ok(()),
+            Self::NotLeading => Err(LinkError::NoLeader),
+            Self::WrongSecret => Err(LinkError::WrongSecret),
+            Self::AlreadyLinked => Err(LinkError::AlreadyLinked),
+        }
+    }
 }
 
 /// A query that a follower passes to the leader, which has the node's link.

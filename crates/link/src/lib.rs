@@ -10,7 +10,7 @@ mod query;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use accept::{Caller, Reply, accept};
+pub use accept::{Caller, Reception, Reply};
 pub use connection::{Connection, LinkError, SILENCE};
 pub use dial::{Dialler, dial_leader, forward};
 pub use handshake::{Leader, Servers};

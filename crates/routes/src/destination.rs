@@ -7,8 +7,10 @@ use kafila_model::{Allocation, Health, RecordKey, ServiceName, Snapshot};
 use crate::{Destination, Endpoint, catalog};
 
 pub fn destination(snapshot: &Snapshot, name: &ServiceName) -> Destination {
+    // A node that the server cannot hear may still serve, so its last word stands. Whether callers
+    // reach it is for them to find out.
     let passing: Vec<_> = catalog::instances(snapshot, name)
-        .filter(|instance| instance.service.takes_traffic() && instance.health() == Health::Passing)
+        .filter(|it| it.service.takes_traffic() && it.status.health(it.service) == Health::Passing)
         .collect();
     // Taken from all instances, so that callers get a 503 and not a reset when none is passing.
     // While a rollout changes the protocol its instances disagree, and only TCP suits them all.

@@ -9,11 +9,13 @@ pub mod catalog;
 mod credentials;
 mod destination;
 mod host_pattern;
+mod probes;
 mod site;
 mod table;
 
 pub use credentials::{Credentials, Leaf};
 pub use destination::{destination, services_affected};
 pub use host_pattern::HostPattern;
+pub use probes::{lost_nodes, probes};
 pub use site::{Wiring, check_target, compile_site, wiring};
 pub use table::*;

@@ -13,10 +13,11 @@ use crate::{
     Server, ServerError, certificates,
     codec::{self, CodecError},
     roster::RESTORING,
+    state::{RETRY, TRANSACTION_BYTES},
 };
 
-/// Under etcd's default limit of 1.5 MiB for a request.
-const PIECE_BYTES: usize = 1 << 20;
+/// Outlasts an election in etcd.
+const PIECE_ATTEMPTS: u32 = 10;
 
 #[derive(Serialize, Deserialize)]
 struct Archive<'a> {
@@ -80,14 +81,25 @@ async fn write_pieces(
         let mut bytes = 0;
         while let Some((key, value)) = writes.next_if(|(_, value)| {
             bytes += value.as_ref().map_or(0, Vec::len);
-            let fits = bytes <= PIECE_BYTES && piece.writes.len() < store.transaction_limit();
+            let fits = bytes <= TRANSACTION_BYTES && piece.writes.len() < store.transaction_limit();
             fits || piece.writes.is_empty()
         }) {
             piece.writes.insert(key, value);
         }
-        revision = store.commit(piece).await?;
+        revision = insist(store, piece).await?;
     }
     Ok(revision)
+}
+
+/// A piece can be written twice with no harm, and giving up leaves the cluster without a leader.
+async fn insist(store: &dyn Store, piece: Transaction) -> Result<Revision, StoreError> {
+    for _ in 1..PIECE_ATTEMPTS {
+        match store.commit(piece.clone()).await {
+            Err(StoreError::Failed(_)) => tokio::time::sleep(RETRY).await,
+            outcome => return outcome,
+        }
+    }
+    store.commit(piece).await
 }
 
 fn write<'a>(records: impl Iterator<Item = &'a [u8]>) -> serde_json::Result<Vec<u8>> {

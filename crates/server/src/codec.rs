@@ -49,6 +49,11 @@ pub fn encode(
     Ok(transaction)
 }
 
+/// About how many bytes a value takes in the store.
+pub fn size(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
+}
+
 pub fn is_record(key: &str) -> bool {
     key != FORMAT_KEY && !key.starts_with(roster::PREFIX)
 }

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, collections::BTreeSet, sync::Arc};
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use kafila_link::{Delta, Order};
 use kafila_model::{AllocId, Allocation, NodeId, RecordKey, ServiceName, Snapshot, StopReason};
-use kafila_routes::{Destination, destination, services_affected};
+use kafila_routes::{Destination, Probes, destination, lost_nodes, probes, services_affected};
 use tokio::sync::watch;
 
 use crate::{session::Sessions, state::State};
@@ -16,6 +16,8 @@ struct Compiled {
     snapshot: Arc<Snapshot>,
     /// Only the services that something calls.
     destinations: OrdMap<ServiceName, Arc<Destination>>,
+    /// The nodes whose gateways have lost another, and whose probes so depend on every node.
+    probing: OrdSet<NodeId>,
 }
 
 pub struct Feed(watch::Receiver<Compiled>);
@@ -38,8 +40,8 @@ impl Feed {
     }
 
     pub fn share_of(&self, node: NodeId) -> Share {
-        let Compiled { snapshot, destinations } = self.0.borrow().clone();
-        let mut share = Share::default();
+        let Compiled { snapshot, destinations, .. } = self.0.borrow().clone();
+        let mut share = Share { probes: probes(&snapshot, node), ..Share::default() };
         for allocation in snapshot.allocations_on(node) {
             share.orders.extend(order(&snapshot, &allocation.value).map(|it| (allocation.id, it)));
             // A task may call its upstreams until it has exited.
@@ -60,7 +62,22 @@ impl Compiled {
         let (mut nodes, mut services) = (BTreeSet::new(), BTreeSet::new());
         for key in latest.changed_since(&earlier) {
             services.extend(services_affected(&earlier, &latest, &key));
+            if let RecordKey::Node(_) = key {
+                nodes.extend(self.probing.iter().copied());
+            }
             let (RecordKey::Allocation(id) | RecordKey::Report(id)) = key else { continue };
+            let has_lost = |snapshot: &Snapshot| {
+                snapshot.report(id).is_some_and(|report| !report.unreachable_since.is_empty())
+            };
+            if let Some(node) = latest.allocation(id).map(|allocation| allocation.node)
+                && (has_lost(&earlier) || has_lost(&latest))
+            {
+                nodes.insert(node);
+                match lost_nodes(&latest, node).next() {
+                    Some(_) => self.probing.insert(node),
+                    None => self.probing.remove(&node),
+                };
+            }
             if matches!(key, RecordKey::Allocation(_)) || latest.has_ended(id) {
                 nodes.extend(latest.waiting_for(id).map(|waiter| waiter.node));
                 for allocation in [earlier.allocation(id), latest.allocation(id)].iter().flatten() {
@@ -108,6 +125,7 @@ fn order(snapshot: &Snapshot, allocation: &Arc<Allocation>) -> Option<Order> {
 pub struct Share {
     orders: BTreeMap<AllocId, Order>,
     services: BTreeMap<ServiceName, Arc<Destination>>,
+    probes: Probes,
 }
 
 impl Share {
@@ -115,7 +133,7 @@ impl Share {
         Delta {
             orders: difference(&sent.orders, &self.orders),
             services: difference(&sent.services, &self.services),
-            probes: None,
+            probes: Some(self.probes.clone()).filter(|probes| *probes != sent.probes),
         }
     }
 }

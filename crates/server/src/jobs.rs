@@ -8,6 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::{Server, ServerError};
 
+/// Without a leader, a purge goes ahead and the stop is an ordinary one.
+const HASTE_WAIT: std::time::Duration = std::time::Duration::from_secs(5);
+
 #[derive(Clone, Debug)]
 pub struct Submission {
     pub job: Job,
@@ -58,7 +61,7 @@ impl Server {
             let seen = |snapshot: &Snapshot| {
                 snapshot.evaluation(stop).is_none_or(|evaluation| evaluation.outcome.is_some())
             };
-            self.0.state.wait_for(seen).await;
+            tokio::time::timeout(HASTE_WAIT, self.0.state.wait_for(seen)).await.ok();
         }
         if purge {
             self.deregister(key, |_| Change::Delete(RecordKey::Job(key.clone()))).await

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use kafila_model::{RecordKey, Revision};
 use kafila_store::Lease;
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio::{sync::watch, task::JoinSet};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     ServerConfig, ServerError, ServerInfo,
@@ -40,26 +41,19 @@ pub async fn stay_listed(info: ServerInfo, state: State) {
 
 pub async fn campaign(config: ServerConfig, state: State, term: watch::Sender<Option<Arc<Term>>>) {
     loop {
-        state.wait_for_view(|view| !view.roster.restoring).await;
+        state.wait_for_view(|view| view.live && !view.roster.restoring).await;
         match hold(&state, LEADER, &config.info).await {
             Ok(Lease { revision, kept }) => {
-                let deposed = |view: &View| {
-                    let lease = view.roster.leader.as_ref().map(|(_, lease)| *lease);
-                    view.snapshot.revision >= revision && lease != Some(revision)
-                };
+                // A task of its own, so that no work of the leader holds up the lease's renewal.
+                let leading = lead(config.clone(), state.clone(), revision, term.clone());
+                let mut leading = AbortOnDropHandle::new(tokio::spawn(leading));
                 let why = tokio::select! {
-                    () = kept => "its lease could not be renewed".into(),
-                    _ = state.wait_for_view(deposed) => "its lease has expired".into(),
-                    _ = state.wait_for_view(|view| view.roster.restoring) => {
-                        "a snapshot is being restored".into()
+                    () = kept => {
+                        leading.abort();
+                        leading.await.ok();
+                        "its lease could not be renewed".into()
                     }
-                    error = async {
-                        // Only from here on does the snapshot hold all that earlier leaders wrote.
-                        match state.catch_up(revision).await {
-                            Ok(_) => lead(&config, state.fenced(revision), &term).await,
-                            Err(error) => error,
-                        }
-                    } => error.to_string(),
+                    why = &mut leading => why.unwrap_or_else(|error| error.to_string()),
                 };
                 term.send_replace(None);
                 tracing::warn!("this server no longer leads: {why}");
@@ -75,30 +69,43 @@ async fn hold(state: &State, key: &str, info: &ServerInfo) -> Result<Lease, Serv
     Ok(state.store.hold(key, value).await?)
 }
 
+/// Returns why the term has ended.
 async fn lead(
-    config: &ServerConfig,
+    config: ServerConfig,
     state: State,
-    announce: &watch::Sender<Option<Arc<Term>>>,
-) -> ServerError {
+    lease: Revision,
+    announce: watch::Sender<Option<Arc<Term>>>,
+) -> String {
+    // Only from here on does the snapshot hold all that earlier leaders wrote.
+    let founding = match state.catch_up(lease).await {
+        Ok(snapshot) => snapshot.revisions(&RecordKey::Cluster),
+        Err(error) => return error.to_string(),
+    };
+    let state = state.fenced(lease);
     let (sessions, over) = (Sessions::default(), CancellationToken::new());
     let _ends_the_links = over.clone().drop_guard();
     let (feed, feeder) = Feed::new(state.clone(), sessions.clone());
-    let term = Arc::new(Term { state, feed, liveness: Liveness::default(), sessions, over });
+    let liveness = Liveness::default();
+    let term = Arc::new(Term { state: state.clone(), feed, liveness, sessions, over });
     announce.send_replace(Some(term.clone()));
     tracing::info!("this server leads");
 
-    // Tasks of their own, so that a long plan holds up neither routes nor the lease.
-    let mut duties = tokio::task::JoinSet::new();
-    let grace = config.heartbeat_grace;
-    let (watching, draining) = (term.clone(), term.state.clone());
+    let mut duties = JoinSet::new();
+    let (watching, grace) = (term.clone(), config.heartbeat_grace);
     duties.spawn(feeder);
     duties.spawn(async move { watching.liveness.watch(&watching.state, grace).await });
-    duties.spawn(nodes::finish_drains(draining));
-    let planner = tokio::spawn(async move { planning::run(&term.state).await });
-    let planner = tokio_util::task::AbortOnDropHandle::new(planner);
-    let crashed = |error| ServerError::Unavailable(format!("a duty of the leader failed: {error}"));
+    duties.spawn(nodes::finish_drains(state.clone()));
+    let planner =
+        AbortOnDropHandle::new(tokio::spawn(async move { planning::run(&term.state).await }));
+    let deposed = |view: &View| view.roster.leader.as_ref().is_none_or(|(_, held)| *held != lease);
+    // A restore writes the cluster's record, which shows even if it was too quick to be seen.
+    let restored = |view: &View| {
+        view.roster.restoring || view.snapshot.revisions(&RecordKey::Cluster) != founding
+    };
     tokio::select! {
-        ended = planner => ended.unwrap_or_else(crashed),
-        Some(Err(error)) = duties.join_next() => crashed(error),
+        _ = state.wait_for_view(deposed) => "its lease has expired".into(),
+        _ = state.wait_for_view(restored) => "a snapshot is being restored".into(),
+        ended = planner => ended.map_or_else(|error| error.to_string(), |error| error.to_string()),
+        Some(Err(error)) = duties.join_next() => error.to_string(),
     }
 }

@@ -65,7 +65,10 @@ pub enum ServerError {
 
 impl From<StoreError> for ServerError {
     fn from(error: StoreError) -> Self {
-        Self::Unavailable(error.to_string())
+        match error {
+            StoreError::Refused(_) => Self::Invalid(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
     }
 }
 
@@ -105,9 +108,10 @@ impl Server {
     }
 
     pub fn leader(&self) -> Option<ServerInfo> {
-        let listed = self.0.state.view().roster.leader.clone().map(|(leader, _)| leader);
-        // Cut off from the store, a server cannot see its own lease expire.
-        listed.filter(|leader| leader != self.info() || self.term().is_some())
+        let view = self.0.state.view();
+        let listed = view.roster.leader.clone().map(|(leader, _)| leader);
+        // Cut off from the store, a server cannot see a lease expire.
+        listed.filter(|leader| if leader == self.info() { self.term().is_some() } else { view.live })
     }
 
     pub fn members(&self) -> Vec<ServerInfo> {

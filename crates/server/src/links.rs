@@ -1,15 +1,14 @@
 //! Brings nodes and their queries to the leader, wherever it is.
 
-use std::sync::Arc;
+use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
 use kafila_link::{
-    Answer, Caller, Leader, LinkError, NodeEnd, Query, QueryError, ServerEnd, Servers,
+    Answer, Caller, Leader, LinkError, NodeEnd, Query, QueryError, Reception, ServerEnd, Servers,
 };
 use kafila_model::NodeId;
 use kafila_trust::{Authority, JoinSecret, NodeKey};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
     task::JoinSet,
 };
 
@@ -19,14 +18,27 @@ use crate::{
     state::RETRY,
 };
 
-/// Callers that have not yet said who they are. The rest wait in the listener's backlog.
-const STRANGERS: usize = 256;
+/// Callers from one address that have not yet said who they are. Further ones are dropped, so that
+/// a stranger keeps out nobody but itself.
+const STRANGERS: usize = 64;
+
+/// Counts them by the clones of one value, which is given up when a caller is known or gone.
+#[derive(Default)]
+struct Strangers(HashMap<IpAddr, Arc<()>>);
+
+impl Strangers {
+    fn admit(&mut self, address: IpAddr) -> Option<Arc<()>> {
+        self.0.retain(|_, ticket| Arc::strong_count(ticket) > 1);
+        Some(self.0.entry(address).or_default().clone())
+            .filter(|it| Arc::strong_count(it) <= STRANGERS)
+    }
+}
 
 impl Server {
     /// Takes nodes and other servers on the link's port. Without a secret, only servers.
     pub async fn listen(self, listener: TcpListener, secret: Option<JoinSecret>) {
-        let (strangers, mut callers) = (Arc::new(Semaphore::new(STRANGERS)), JoinSet::new());
-        while let Ok(permit) = strangers.clone().acquire_owned().await {
+        let (mut strangers, mut callers) = (Strangers::default(), JoinSet::new());
+        loop {
             while callers.try_join_next().is_some() {}
             let (socket, address) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -36,10 +48,11 @@ impl Server {
                     continue;
                 }
             };
+            let Some(ticket) = strangers.admit(address.ip()) else { continue };
             let (server, secret) = (self.clone(), secret.clone());
             callers.spawn(async move {
                 let caller = server.identify(socket, secret.as_ref()).await;
-                drop(permit);
+                drop(ticket);
                 match async { server.attend(caller?).await }.await {
                     Ok(()) => {}
                     Err(error @ (LinkError::WrongSecret | LinkError::NoSecret)) => {
@@ -59,7 +72,8 @@ impl Server {
         let others = self.members().into_iter().filter(|member| member != self.info());
         let servers =
             Servers { leader: self.whereabouts(), others: others.map(|it| it.rpc).collect() };
-        kafila_link::accept(socket, &self.authority()?, secret, servers).await
+        let is_linked = &|node| self.term().is_some_and(|term| term.sessions.has(node));
+        Reception { authority: &self.authority()?, secret, servers, is_linked }.accept(socket).await
     }
 
     async fn attend(&self, caller: Caller) -> Result<(), LinkError> {
@@ -92,7 +106,7 @@ impl Server {
         let connection = match self.whereabouts() {
             Leader::Here => None,
             Leader::At(leader) => {
-                Some(kafila_link::dial_leader(leader, &self.authority()?, key).await?)
+                Some(kafila_link::dial_leader(leader, &self.authority()?, key.id).await?)
             }
             Leader::Unknown => return Err(LinkError::NoLeader),
         };

@@ -63,6 +63,6 @@ impl Liveness {
 fn long_gone(snapshot: &Snapshot) -> impl Iterator<Item = Change> {
     let cutoff = Timestamp::now() - FORGET_AFTER;
     let gone = snapshot.nodes().filter(move |node| node.down_since.is_some_and(|at| at < cutoff));
-    gone.filter(|node| snapshot.allocations_on(node.info.id).next().is_none())
+    gone.filter(|node| snapshot.allocations_on(node.info.id).all(|it| snapshot.has_ended(it.id)))
         .map(|node| Change::Delete(RecordKey::Node(node.info.id)))
 }

@@ -6,13 +6,13 @@ use std::{
 };
 
 use kafila_model::{
-    AllocId, AllocStatus, Change, Node, NodeId, NodeInfo, RecordKey, Report, Snapshot, Timestamp,
+    AllocId, AllocStatus, Change, Node, NodeInfo, RecordKey, Report, Snapshot, Timestamp,
 };
 use tokio::sync::Notify;
 
 use crate::{
-    ServerError,
-    state::{RETRY, State},
+    ServerError, codec,
+    state::{RETRY, State, TRANSACTION_BYTES},
 };
 
 /// Takes statuses as fast as the node sends them, and keeps only the latest of each allocation
@@ -29,9 +29,12 @@ impl<'a> Reports<'a> {
         Self { state, info, unsaved: Mutex::default(), work: Notify::new() }
     }
 
-    /// With no statuses, this still brings back a node that was marked down.
+    /// A node speaks for its own allocations only. With no statuses, this still brings back a node that was marked down.
     pub fn add(&self, statuses: BTreeMap<AllocId, AllocStatus>) {
-        self.unsaved().extend(statuses);
+        let snapshot = self.state.snapshot();
+        let is_own =
+            |id: &AllocId| snapshot.allocation(*id).is_some_and(|it| it.node == self.info.id);
+        self.unsaved().extend(statuses.into_iter().filter(|(id, _)| is_own(id)));
         self.work.notify_one();
     }
 
@@ -47,17 +50,12 @@ impl<'a> Reports<'a> {
     }
 
     async fn save(&self) -> Result<(), ServerError> {
-        // Each status expects two records, and the node's own takes one more.
-        let room = (self.state.transaction_limit() - 1) / 2;
-        let batch: Vec<_> = {
-            let mut unsaved = self.unsaved();
-            std::iter::from_fn(|| unsaved.pop_first()).take(room).collect()
-        };
+        let batch = self.next_batch();
         let allocations: Vec<_> = batch.iter().map(|(id, _)| RecordKey::Allocation(*id)).collect();
         let decide = |snapshot: &Snapshot| {
-            let (node, now) = (self.info.id, Timestamp::now());
+            let now = Timestamp::now();
             let reports =
-                batch.iter().filter_map(|(id, status)| report(snapshot, node, *id, status, now));
+                batch.iter().filter_map(|(id, status)| report(snapshot, *id, status, now));
             Ok(reports.chain(presence(snapshot, &self.info)).collect())
         };
         let saved = self.state.update_reading(&allocations, decide).await;
@@ -68,6 +66,28 @@ impl<'a> Reports<'a> {
             }
         }
         saved.map(drop)
+    }
+
+    fn next_batch(&self) -> Vec<(AllocId, AllocStatus)> {
+        // Each status expects two records, and the node's own takes one more.
+        let most = (self.state.transaction_limit() - 1) / 2;
+        let (mut unsaved, mut batch, mut bytes) = (self.unsaved(), Vec::new(), 0);
+        while let Some(next) = unsaved.first_entry().filter(|_| batch.len() < most) {
+            let size = codec::size(next.get());
+            if size > TRANSACTION_BYTES {
+                let (id, _) = next.remove_entry();
+                tracing::error!(
+                    "the status of allocation {id} is too large to store: {size} bytes"
+                );
+                continue;
+            }
+            bytes += size;
+            if bytes > TRANSACTION_BYTES {
+                break;
+            }
+            batch.push(next.remove_entry());
+        }
+        batch
     }
 
     fn unsaved(&self) -> MutexGuard<'_, BTreeMap<AllocId, AllocStatus>> {
@@ -85,15 +105,14 @@ fn presence(snapshot: &Snapshot, info: &NodeInfo) -> Option<Change> {
     Some(node.into())
 }
 
-/// A node speaks for its own allocations only, and an allocation that has ended stays ended.
+/// An allocation that has ended stays ended.
 fn report(
     snapshot: &Snapshot,
-    node: NodeId,
     id: AllocId,
     status: &AllocStatus,
     now: Timestamp,
 ) -> Option<Change> {
-    let allocation = snapshot.allocation(id).filter(|allocation| allocation.node == node)?;
+    let allocation = snapshot.allocation(id)?;
     let previous = snapshot.report(id).map(|report| &*report.value);
     if previous.is_some_and(|report| report.status == *status || report.status.phase.has_ended()) {
         return None;

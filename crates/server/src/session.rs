@@ -1,7 +1,7 @@
 //! The server's side of a node's link.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, hash_map::Entry},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
@@ -13,10 +13,15 @@ use kafila_link::{Answer, Delta, Down, LOG_WAIT, Query, QueryError, QueryId, Ser
 use kafila_model::{Cluster, NodeId};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::{ServerConfig, certificates, feed::Share, leadership::Term, reports::Reports};
+use crate::{ServerConfig, certificates, codec, feed::Share, leadership::Term, reports::Reports};
 
 /// Well past the longest that a node takes on purpose.
 pub const QUERY_TIMEOUT: Duration = LOG_WAIT.saturating_mul(3);
+
+/// More than a full node asks for at once.
+const UNREAD_CERTIFICATES: usize = 4096;
+/// Leaves room for a batch of statuses in the same commit.
+const LARGEST_NODE: usize = 256 << 10;
 
 /// The nodes that are linked to this leader.
 #[derive(Clone, Default)]
@@ -25,7 +30,6 @@ pub struct Sessions(Arc<Mutex<HashMap<NodeId, Arc<Session>>>>);
 struct Session {
     down: mpsc::Sender<Down>,
     share_changed: Notify,
-    replaced: Notify,
     queries: AtomicU64,
     unanswered: Mutex<HashMap<QueryId, oneshot::Sender<Result<Answer, QueryError>>>>,
 }
@@ -48,26 +52,36 @@ impl Sessions {
         answer.ok().flatten().ok_or_else(away)?
     }
 
-    fn open(&self, node: NodeId, down: mpsc::Sender<Down>) -> Arc<Session> {
+    pub fn has(&self, node: NodeId) -> bool {
+        lock(&self.0).contains_key(&node)
+    }
+
+    /// `None` if the node has a link already. That may be another machine's, with a copy of its key.
+    fn open(&self, node: NodeId, down: mpsc::Sender<Down>) -> Option<Opened<'_>> {
         let session = Arc::new(Session {
             down,
             share_changed: Notify::new(),
-            replaced: Notify::new(),
             queries: AtomicU64::new(0),
             unanswered: Mutex::default(),
         });
-        if let Some(older) = lock(&self.0).insert(node, session.clone()) {
-            older.replaced.notify_one();
-        }
-        session
+        match lock(&self.0).entry(node) {
+            Entry::Occupied(_) => return None,
+            Entry::Vacant(vacancy) => vacancy.insert(session.clone()),
+        };
+        Some(Opened { sessions: self, node, session })
     }
+}
 
-    fn close(&self, node: NodeId, session: &Arc<Session>) {
-        lock(&session.unanswered).clear();
-        let mut sessions = lock(&self.0);
-        if sessions.get(&node).is_some_and(|current| Arc::ptr_eq(current, session)) {
-            sessions.remove(&node);
-        }
+struct Opened<'a> {
+    sessions: &'a Sessions,
+    node: NodeId,
+    session: Arc<Session>,
+}
+
+impl Drop for Opened<'_> {
+    fn drop(&mut self) {
+        lock(&self.sessions.0).remove(&self.node);
+        lock(&self.session.unanswered).clear();
     }
 }
 
@@ -75,6 +89,7 @@ impl Session {
     async fn ask(&self, query: Query) -> Option<Result<Answer, QueryError>> {
         let id = QueryId(self.queries.fetch_add(1, Ordering::Relaxed));
         let (reply, answer) = oneshot::channel();
+        lock(&self.unanswered).retain(|_, reply| !reply.is_closed());
         lock(&self.unanswered).insert(id, reply);
         self.down.send(Down::Query(id, query)).await.ok()?;
         answer.await.ok()
@@ -107,10 +122,15 @@ pub async fn serve(config: &ServerConfig, term: &Term, node: NodeId, link: Serve
         tracing::warn!("node {node} claims to be node {}, and is turned away", info.id);
         return;
     }
+    if codec::size(&info) > LARGEST_NODE {
+        tracing::warn!("node {node} has over {LARGEST_NODE} bytes of meta, and is turned away");
+        return;
+    }
+    let Some(opened) = term.sessions.open(node, send) else { return };
+    let session = &opened.session;
     term.liveness.heard_from(node);
-    let session = term.sessions.open(node, send);
     let reports = Reports::new(&term.state, *info);
-    let (certified, mut certificates) = mpsc::unbounded_channel();
+    let (certified, mut certificates) = mpsc::channel(UNREAD_CERTIFICATES);
     let send_certificates = async {
         while let Some(message) = certificates.recv().await {
             session.down.send(message).await.ok();
@@ -127,7 +147,9 @@ pub async fn serve(config: &ServerConfig, term: &Term, node: NodeId, link: Serve
                     let snapshot = term.state.snapshot();
                     let issued = certificates::issue(config, &snapshot, node, &subject, &request);
                     // Not awaited here: a node that is itself waiting to send must still be heard.
-                    certified.send(Down::Certified(subject, issued)).ok();
+                    if certified.try_send(Down::Certified(subject, issued)).is_err() {
+                        break;
+                    }
                 }
                 Up::Answer(id, answer) => {
                     if let Some(reply) = lock(&session.unanswered).remove(&id) {
@@ -142,8 +164,6 @@ pub async fn serve(config: &ServerConfig, term: &Term, node: NodeId, link: Serve
         () = reports.keep_saving() => {}
         _ = session.send_shares(term, node) => {}
         () = send_certificates => {}
-        () = session.replaced.notified() => {}
         () = term.over.cancelled() => {}
     }
-    term.sessions.close(node, &session);
 }

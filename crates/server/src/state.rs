@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::BoxStream};
-use kafila_model::{Change, RecordKey, Revision, Snapshot};
+use kafila_model::{Backoff, Change, RecordKey, Revision, Snapshot};
 use kafila_store::{Commit, Store, StoreError};
 use tokio::sync::watch;
 
@@ -14,6 +14,8 @@ use crate::{
 
 /// The pause before a loop tries the store again after a failure.
 pub const RETRY: Duration = Duration::from_millis(500);
+/// What a commit's records may add up to: under etcd's default limit of 1.5 MiB for a request.
+pub const TRANSACTION_BYTES: usize = 1 << 20;
 /// How long a write may take to come back, which allows for a new watch on another etcd member.
 const ECHO: Duration = Duration::from_secs(10);
 
@@ -30,6 +32,8 @@ pub struct State {
 pub struct View {
     pub snapshot: Arc<Snapshot>,
     pub roster: Arc<Roster>,
+    /// Whether this is kept current. If not, it is the last that was known.
+    pub live: bool,
 }
 
 type Commits = BoxStream<'static, Arc<Commit>>;
@@ -57,26 +61,34 @@ impl State {
     fn publish(&self, mut view: View, commit: &Commit) -> Result<(), ServerError> {
         codec::apply(Arc::make_mut(&mut view.snapshot), commit)?;
         Arc::make_mut(&mut view.roster).apply(commit);
-        self.latest.send_replace(view);
+        self.latest.send_replace(View { live: true, ..view });
         Ok(())
     }
 
     async fn follow(self, mut commits: Commits) {
-        let mut failing = false;
         loop {
-            let followed = match commits.next().await {
-                Some(commit) => self.publish(self.view(), &commit),
-                None => self.reload().await.map(|fresh| commits = fresh),
-            };
-            match (&followed, failing) {
-                (Err(error), false) => tracing::error!("cannot follow the store: {error}"),
-                (Ok(()), true) => tracing::info!("the store is back"),
-                _ => {}
+            let mut readable = true;
+            while readable && let Some(commit) = commits.next().await {
+                readable = self.publish(self.view(), &commit).is_ok();
             }
-            failing = followed.is_err();
-            if failing {
-                commits = futures_util::stream::empty().boxed();
-                tokio::time::sleep(RETRY).await;
+            self.latest.send_modify(|view| view.live = false);
+            commits = self.regain(readable).await;
+        }
+    }
+
+    /// Reads everything again only if it must, because the store may be failing from load.
+    async fn regain(&self, may_resume: bool) -> Commits {
+        let (mut backoff, mut said) = (Backoff::new(RETRY / 10, RETRY * 4), None);
+        loop {
+            tokio::time::sleep(backoff.next_pause()).await;
+            if may_resume && let Some(commits) = self.store.resume(self.snapshot().revision).await {
+                self.latest.send_modify(|view| view.live = true);
+                return commits;
+            }
+            match self.reload().await.map_err(|error| error.to_string()) {
+                Ok(commits) => return commits,
+                Err(why) if said.as_ref() == Some(&why) => {}
+                Err(why) => tracing::error!("cannot follow the store: {}", said.insert(why)),
             }
         }
     }
@@ -163,10 +175,15 @@ impl State {
     ) -> Result<Arc<Snapshot>, ServerError> {
         loop {
             let basis = self.snapshot();
-            let changes = decide(&basis)?;
-            if changes.is_empty() {
-                return Ok(basis);
-            }
+            let changes = match decide(&basis) {
+                Ok(changes) if changes.is_empty() => return Ok(basis),
+                Ok(changes) => changes,
+                // This server may be behind the one that took the write which is being denied.
+                Err(_) if !reads.is_empty() && self.commit(&basis, reads, &[]).await?.is_none() => {
+                    continue;
+                }
+                Err(refusal) => return Err(refusal),
+            };
             if let Some(snapshot) = self.commit(&basis, reads, &changes).await? {
                 return Ok(snapshot);
             }

@@ -94,6 +94,11 @@ impl Store for EmbeddedStore {
         Ok((contents, commits.boxed()))
     }
 
+    /// It keeps no history.
+    async fn resume(&self, _: Revision) -> Option<BoxStream<'static, Arc<Commit>>> {
+        None
+    }
+
     async fn commit(&self, transaction: Transaction) -> Result<Revision, StoreError> {
         self.blocking(|inner| inner.commit(transaction, Tenure::Lasting)).await
     }

@@ -16,8 +16,11 @@ use kafila_model::Revision;
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Reads everything, and then every later commit in order. When the stream ends, commits may
-    /// have been missed, and the reader starts again.
+    /// have been missed, and the reader resumes or starts again.
     async fn follow(&self) -> Result<(Commit, BoxStream<'static, Arc<Commit>>), StoreError>;
+
+    /// Every commit after a revision that the reader has, unless the store no longer has them all.
+    async fn resume(&self, after: Revision) -> Option<BoxStream<'static, Arc<Commit>>>;
 
     /// Applies all of a transaction or none of it, durably, and returns its revision.
     async fn commit(&self, transaction: Transaction) -> Result<Revision, StoreError>;
@@ -67,6 +70,9 @@ pub enum StoreError {
     Conflict,
     #[error("another agent has this data directory open")]
     InUse,
+    /// Nothing was written, and nothing will be until an operator steps in.
+    #[error("the store refuses: {0}")]
+    Refused(String),
     /// A commit that fails this way may still have been applied.
     #[error("the store failed: {0}")]
     Failed(Box<dyn std::error::Error + Send + Sync>),

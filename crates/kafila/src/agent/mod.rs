@@ -42,7 +42,7 @@ pub async fn run(args: AgentArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Jobs, logs and the node's identity stay.
+/// A server's jobs and the node's identity stay.
 async fn teardown(role: Role) -> Result<ExitCode> {
     let (Role::Server(_, Some(node)) | Role::Node { node, .. }) = role else {
         anyhow::bail!("this agent is no node, so it has nothing to tear down")

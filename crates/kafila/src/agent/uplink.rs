@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kafila_link::{Dialler, HEARTBEAT, LinkError};
+use kafila_model::Backoff;
 use kafila_node::Node;
 use kafila_server::Server;
 use kafila_trust::NodeKey;
@@ -48,10 +49,15 @@ pub async fn over_the_network(node: Node, mut dialler: Dialler) {
 }
 
 /// Backs off, and says each new reason once.
-#[derive(Default)]
 struct Attempts {
-    pause: Duration,
+    backoff: Backoff,
     last_failure: Option<String>,
+}
+
+impl Default for Attempts {
+    fn default() -> Self {
+        Self { backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE), last_failure: None }
+    }
 }
 
 impl Attempts {
@@ -63,8 +69,7 @@ impl Attempts {
             tracing::warn!("no link to the leader; tasks and traffic carry on: {why}");
         }
         self.last_failure = failure;
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         // Jitter, so that a cluster's nodes do not all call a new leader in the same instant.
-        tokio::time::sleep(self.pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        tokio::time::sleep(self.backoff.next_pause().mul_f64(0.5 + fastrand::f64() / 2.0)).await;
     }
 }

@@ -4,7 +4,7 @@ use kafila_link::{Down, LinkError};
 use kafila_model::NodeId;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
 };
 
 use crate::rig::{KEY_FILE, PATIENCE, Rig, SECRET, carried, dial, hello, node_key};
@@ -54,9 +54,25 @@ async fn callers_that_are_not_nodes_are_dropped_and_block_nobody() {
     let silent = TcpStream::connect(address).await.unwrap();
     let mut confused = TcpStream::connect(address).await.unwrap();
     confused.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    let mut crowd = Vec::new();
+    for _ in 0..300 {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((Ipv4Addr::new(127, 0, 0, 2), 0).into()).unwrap();
+        crowd.push(socket.connect(address.into()).await.unwrap());
+    }
     rig.join("one").await;
     for mut caller in [silent, confused] {
         let closed = tokio::time::timeout(PATIENCE, caller.read_to_end(&mut Vec::new())).await;
         assert!(closed.is_ok(), "the server kept a stranger's connection");
     }
+}
+
+#[tokio::test]
+async fn a_second_machine_with_the_same_key_is_told_so() {
+    let (rig, key) = (Rig::start().await, node_key());
+    let address = rig.server.info().rpc.to_string();
+    let first = carried(dial(&address, SECRET, &key).await.unwrap());
+    first.send.send(hello(key.id, "first")).await.unwrap();
+    rig.server.until_ready(key.id).await;
+    assert!(matches!(dial(&address, SECRET, &key).await, Err(LinkError::AlreadyLinked)));
 }

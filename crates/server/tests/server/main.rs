@@ -1,6 +1,7 @@
 //! A real server on a real store, with nodes that the tests play themselves.
 #![cfg(test)]
 
+mod fencing;
 mod joining;
 mod nodes;
 mod rig;

@@ -28,8 +28,16 @@ impl Rig {
     }
 
     pub async fn with(key_file: &str, secret: Option<&str>) -> Self {
+        Self::on(|store| store, key_file, secret).await
+    }
+
+    pub async fn on(
+        wrap: impl FnOnce(Arc<dyn Store>) -> Arc<dyn Store>,
+        key_file: &str,
+        secret: Option<&str>,
+    ) -> Self {
         let directory = tempfile::tempdir().unwrap();
-        let store = Arc::new(EmbeddedStore::open(&directory.path().join("store")).unwrap());
+        let store = wrap(Arc::new(EmbeddedStore::open(&directory.path().join("store")).unwrap()));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let mut config = config(key_file);
         config.info.rpc = listener.local_addr().unwrap();

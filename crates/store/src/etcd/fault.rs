@@ -79,6 +79,9 @@ impl From<Status> for Fault {
 
 impl From<Fault> for StoreError {
     fn from(fault: Fault) -> Self {
-        Self::Failed(fault.into())
+        match fault.kind {
+            Kind::Refused => Self::Refused(fault.message),
+            _ => Self::Failed(fault.into()),
+        }
     }
 }

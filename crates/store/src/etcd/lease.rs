@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt};
-use kafila_model::Revision;
+use kafila_model::{Backoff, Revision};
 use tokio::{
     runtime::Handle,
     time::{Instant, sleep, sleep_until, timeout_at},
@@ -30,17 +30,18 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn hold(client: &Arc<Client>, key: String, value: Vec<u8>) -> Result<Lease, Fault> {
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
     let (tenancy, revision) = loop {
         match claim(client, &key, &value).await {
             Ok(Some(claimed)) => break claimed,
-            Ok(None) => backoff = Backoff::default(),
+            Ok(None) => backoff.reset(),
             Err(fault) if fault.kind == Kind::Refused => return Err(fault),
             Err(fault) => {
-                if backoff.0 == FIRST_PAUSE {
+                let pause = backoff.next_pause();
+                if pause == FIRST_PAUSE {
                     tracing::warn!("cannot claim {key}, and will keep trying: {fault}");
                 }
-                backoff.pause().await;
+                sleep(pause).await;
             }
         }
     };
@@ -91,9 +92,9 @@ async fn wait_for(
 
 /// A lease can outlive its key, if an operator deletes that.
 async fn overwritten(client: &Client, key: &str, revision: u64) {
-    let mut backoff = Backoff::default();
+    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
     while wait_for(client, key, |written| written != Some(revision)).await.is_err() {
-        backoff.pause().await;
+        sleep(backoff.next_pause()).await;
     }
 }
 
@@ -141,19 +142,4 @@ impl Drop for Tenancy {
 
 fn ttl(reply: &LeaseReply) -> Duration {
     Duration::from_secs(u32::try_from(reply.ttl).unwrap_or(0).into())
-}
-
-struct Backoff(Duration);
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self(FIRST_PAUSE)
-    }
-}
-
-impl Backoff {
-    async fn pause(&mut self) {
-        sleep(self.0).await;
-        self.0 = LONGEST_PAUSE.min(self.0 * 2);
-    }
 }

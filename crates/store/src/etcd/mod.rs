@@ -78,6 +78,16 @@ impl EtcdStore {
         }
     }
 
+    async fn commits_after(
+        &self,
+        after: Revision,
+    ) -> Result<BoxStream<'static, Arc<Commit>>, StoreError> {
+        let batches = watch::events_after(&self.client, self.marker(), self.end(), after.0).await?;
+        let store = self.clone();
+        let commits = batches.flat_map(move |events| stream::iter(store.commits(events)));
+        Ok(commits.map(Arc::new).boxed())
+    }
+
     fn commits(&self, events: Vec<Event>) -> Vec<Commit> {
         let mut commits: Vec<Commit> = Vec::new();
         for event in events {
@@ -104,11 +114,16 @@ impl EtcdStore {
 impl Store for EtcdStore {
     async fn follow(&self) -> Result<(Commit, BoxStream<'static, Arc<Commit>>), StoreError> {
         let contents = self.read_all().await?;
-        let since = contents.revision.0;
-        let batches = watch::events_after(&self.client, self.marker(), self.end(), since).await?;
-        let store = self.clone();
-        let commits = batches.flat_map(move |events| stream::iter(store.commits(events)));
-        Ok((contents, commits.map(Arc::new).boxed()))
+        let commits = self.commits_after(contents.revision).await?;
+        Ok((contents, commits))
+    }
+
+    async fn resume(&self, after: Revision) -> Option<BoxStream<'static, Arc<Commit>>> {
+        // Refused if that revision has been compacted; and if it has yet to come, as in an etcd that
+        // was restored from a backup, where a watch would wait for it in silence.
+        let (key, range_end) = (self.marker(), String::new());
+        self.client.call(Range { key, range_end, limit: 1, revision: after.0 }).await.ok()?;
+        self.commits_after(after).await.ok()
     }
 
     async fn commit(&self, transaction: Transaction) -> Result<Revision, StoreError> {

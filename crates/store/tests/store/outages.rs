@@ -22,6 +22,7 @@ pub async fn a_watch_ends_when_it_is_compacted() {
 
     let heard = until_it_ends(commits).await;
     assert!(heard.iter().copied().eq((contents.revision.0 + 1..).take(heard.len())), "a gap");
+    assert!(store.resume(contents.revision).await.is_none(), "that history is gone");
     let (contents, mut commits) = store.follow().await.unwrap();
     assert_eq!(contents.revision, latest);
     let next = store.commit(put("c", "1")).await.unwrap();
@@ -31,12 +32,19 @@ pub async fn a_watch_ends_when_it_is_compacted() {
 pub async fn a_watch_ends_when_its_connection_breaks() {
     let mut etcd = Etcd::start(1, &[]).await;
     let store = etcd.store();
-    store.commit(put("a", "1")).await.unwrap();
+    let seen = store.commit(put("a", "1")).await.unwrap();
     let (_, commits) = store.follow().await.unwrap();
     etcd.members[0].kill();
     until_it_ends(commits).await;
     etcd.members[0].restart();
     assert_eq!(keys(&store).await, ["a"]);
+
+    let missed = store.commit(put("b", "1")).await.unwrap();
+    assert_eq!(store.resume(seen).await.unwrap().next().await.unwrap().revision, missed);
+    assert!(
+        store.resume(kafila_model::Revision(missed.0 + 1)).await.is_none(),
+        "it is yet to come"
+    );
 }
 
 pub async fn a_watch_ends_when_its_member_falls_silent() {
