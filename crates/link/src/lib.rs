@@ -51,6 +51,10 @@ pub enum Up {
     Answer(QueryId, Result<Answer, QueryError>),
     /// Asks for a mesh certificate, with a PEM signing request of which only the key counts.
     Certify(Subject, String),
+    /// Asks for a turn to restart an allocation's tasks, so that a group's do not all go at once.
+    Turn(AllocId),
+    /// The allocation passes again, or no longer wants its turn. A link's end says so too.
+    TurnOver(AllocId),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +68,8 @@ pub enum Down {
     Query(QueryId, Query),
     /// Answers `Certify`, or says why not.
     Certified(Subject, Result<Issued, String>),
+    /// Answers `Turn`.
+    Turn(AllocId),
 }
 
 /// Whom a mesh certificate names. A node gets those of the services that it runs, and its own.

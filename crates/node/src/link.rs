@@ -74,6 +74,7 @@ impl Session<'_> {
                 self.allocations.obey(delta.orders);
             }
             Down::Certified(subject, answer) => drop(certified.send((subject, answer))),
+            Down::Turn(_) => {}
             Down::Query(id, query) => {
                 while answering.try_join_next().is_some() {}
                 let (queries, send) = (self.queries.clone(), send.clone());

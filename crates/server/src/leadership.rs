@@ -16,6 +16,7 @@ use crate::{
     roster::{LEADER, member_key},
     session::Sessions,
     state::{RETRY, State, View},
+    turns::Queues,
 };
 
 /// What exists only while this server leads. A new term remembers nothing of the last.
@@ -26,6 +27,7 @@ pub struct Term {
     pub feed: Feed,
     pub liveness: Liveness,
     pub sessions: Sessions,
+    pub turns: Queues,
     pub over: CancellationToken,
 }
 
@@ -85,8 +87,8 @@ async fn lead(
     let (sessions, over) = (Sessions::default(), CancellationToken::new());
     let _ends_the_links = over.clone().drop_guard();
     let (feed, feeder) = Feed::new(state.clone(), sessions.clone());
-    let liveness = Liveness::default();
-    let term = Arc::new(Term { state: state.clone(), feed, liveness, sessions, over });
+    let (liveness, turns) = (Liveness::default(), Queues::default());
+    let term = Arc::new(Term { state: state.clone(), feed, liveness, sessions, turns, over });
     announce.send_replace(Some(term.clone()));
     tracing::info!("this server leads");
 

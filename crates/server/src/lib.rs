@@ -20,6 +20,7 @@ mod reports;
 mod roster;
 mod session;
 mod state;
+mod turns;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -13,7 +13,10 @@ use kafila_link::{Answer, Delta, Down, LOG_WAIT, Query, QueryError, QueryId, Ser
 use kafila_model::{Cluster, NodeId};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::{ServerConfig, certificates, codec, feed::Share, leadership::Term, reports::Reports};
+use crate::{
+    ServerConfig, certificates, codec, feed::Share, leadership::Term, reports::Reports,
+    turns::Turns,
+};
 
 /// Well past the longest that a node takes on purpose.
 pub const QUERY_TIMEOUT: Duration = LOG_WAIT.saturating_mul(3);
@@ -137,6 +140,7 @@ pub async fn serve(config: &ServerConfig, term: &Term, node: NodeId, link: Serve
         }
     };
     let listen = async {
+        let mut turns = Turns::new(&term.turns, node, &session.down);
         while let Some(message) = receive.recv().await {
             term.liveness.heard_from(node);
             match message {
@@ -151,6 +155,8 @@ pub async fn serve(config: &ServerConfig, term: &Term, node: NodeId, link: Serve
                         break;
                     }
                 }
+                Up::Turn(id) => turns.ask(&term.state.snapshot(), id),
+                Up::TurnOver(id) => turns.end(id),
                 Up::Answer(id, answer) => {
                     if let Some(reply) = lock(&session.unanswered).remove(&id) {
                         reply.send(answer).ok();

@@ -1,9 +1,6 @@
 //! A job as kafila runs it: defaults applied, inheritance resolved, and nothing it cannot honour.
 
 mod check;
-mod docker;
-mod files;
-mod launcher;
 mod network;
 mod placement;
 mod policy;
@@ -13,9 +10,6 @@ mod task;
 use std::{sync::Arc, time::Duration};
 
 pub use check::*;
-pub use docker::*;
-pub use files::*;
-pub use launcher::*;
 pub use network::*;
 pub use placement::*;
 pub use policy::*;

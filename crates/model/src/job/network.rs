@@ -43,11 +43,3 @@ impl std::fmt::Display for PortRef {
         }
     }
 }
-
-/// What goes in a task's `resolv.conf`. All empty leaves it as it is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Dns {
-    pub servers: Vec<String>,
-    pub searches: Vec<String>,
-    pub options: Vec<String>,
-}

@@ -89,6 +89,9 @@ pub enum DialFault {
     Refused(std::net::SocketAddr),
     #[error("{0}")]
     PortHeld(PortHolder),
+    /// The node could not try, for want of descriptors, say. It says nothing about the app.
+    #[error("the node cannot connect: {0}")]
+    Local(String),
     #[error("cannot connect: {0}")]
     Other(String),
 }
