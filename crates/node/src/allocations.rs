@@ -10,9 +10,8 @@ use kafila_model::AllocId;
 
 use crate::{
     NodeError,
-    alloc::{self, Alloc, Directories, Record},
-    shared::Shared,
-    util::lock,
+    alloc::{self, Alloc, Directories, KnownRuns, Record},
+    shared::{Shared, lock},
 };
 
 type Orders = BTreeMap<AllocId, Option<Order>>;
@@ -21,6 +20,8 @@ type Orders = BTreeMap<AllocId, Option<Order>>;
 pub struct Allocations {
     node: Arc<Shared>,
     entries: Arc<Mutex<BTreeMap<AllocId, Entry>>>,
+    /// Those whose records cannot be read. They are left as they are until a server has spoken.
+    damaged: Arc<Mutex<BTreeMap<AllocId, KnownRuns>>>,
 }
 
 struct Entry {
@@ -32,11 +33,14 @@ struct Entry {
 impl Allocations {
     /// Takes up what the last agent left. On return the routing has every site.
     pub async fn resume(node: Arc<Shared>) -> Result<Self, NodeError> {
-        let mut records = BTreeMap::<AllocId, Record>::new();
-        for id in node.disk.allocations()? {
-            records.extend(node.disk.allocation(id).load()?.map(|record| (id, record)));
-        }
-        let live = records.iter().filter(|(_, record)| !record.status.phase.has_ended());
+        let load = |id| {
+            let loaded = node.disk.allocation(id).load::<Record>();
+            let unreadable = |error: &_| tracing::warn!("{error}; it is left to the server");
+            (id, loaded.inspect_err(unreadable).ok().flatten())
+        };
+        let records: BTreeMap<_, _> = node.disk.allocations()?.into_iter().map(load).collect();
+        let has_ended = |record: &Record| record.status.phase.has_ended();
+        let live = records.iter().filter(|(_, record)| !record.as_ref().is_some_and(has_ended));
         node.host.retain(&live.map(|(id, _)| *id).collect()).await;
 
         let unrecorded = Directories::list(&node.alloc_dir).filter(|id| !records.contains_key(id));
@@ -45,14 +49,23 @@ impl Allocations {
         }
 
         let known = node.host.known_tasks().await;
-        let allocations = Self { node, entries: Arc::default() };
-        for (id, mut record) in records {
+        let allocations = Self { node, entries: Arc::default(), damaged: Arc::default() };
+        for (id, record) in records {
             let own = known.iter().filter(|(key, _)| key.alloc == id);
-            let runs = own.map(|(key, run)| (key.task.clone(), *run));
-            record.resume(&runs.collect());
-            allocations.start(&mut lock(&allocations.entries), record);
+            let runs = own.map(|(key, run)| (key.task.clone(), *run)).collect();
+            if let Some(mut record) = record {
+                record.resume(&runs);
+                allocations.start(&mut lock(&allocations.entries), record);
+            } else {
+                lock(&allocations.damaged).insert(id, runs);
+            }
         }
         Ok(allocations)
+    }
+
+    pub fn any_live(&self) -> bool {
+        self.all().iter().any(|alloc| !alloc.record().status.phase.has_ended())
+            || lock(&self.damaged).values().any(|runs| !runs.is_empty())
     }
 
     pub fn get(&self, id: AllocId) -> Option<Arc<Alloc>> {
@@ -65,6 +78,13 @@ impl Allocations {
 
     /// `orders` is everything: whatever is not in it is removed.
     pub fn welcome(&self, mut orders: Orders) {
+        let damaged = std::mem::take(&mut *lock(&self.damaged));
+        for (id, runs) in damaged {
+            let order = orders.get(&id).cloned().flatten().unwrap_or(Order::Stop { hurried: true });
+            let record =
+                Record::adopt(id, order, &runs, Directories::exist(&self.node.alloc_dir, id));
+            self.start(&mut lock(&self.entries), record);
+        }
         for alloc in self.all() {
             // The cluster may be another, and its name is in every identity.
             alloc.republish();

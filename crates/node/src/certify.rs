@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kafila_link::{Issued, Subject, Up};
-use kafila_model::Timestamp;
+use kafila_model::{Backoff, Timestamp};
 use kafila_routes::Leaf;
 use kafila_trust::{SigningRequest, signing_request};
 use tokio::sync::mpsc;
 
 use crate::{
     keyring::{Held, Keyring},
-    util::{Backoff, after, between},
+    time::{RETRY, after, between},
 };
 
 /// Keeps a server that issues very brief certificates from making the node spin.
@@ -19,7 +19,6 @@ const SOONEST_RENEWAL: Duration = Duration::from_secs(1);
 pub type Reply = (Subject, Result<Issued, String>);
 
 /// A subject's request, from first asking until it is granted.
-#[derive(Default)]
 struct Application {
     /// The private key of the request that the server has yet to answer.
     asked: Option<String>,
@@ -69,6 +68,12 @@ pub async fn keep_certified(
                 }
             }
         }
+    }
+}
+
+impl Default for Application {
+    fn default() -> Self {
+        Self { asked: None, retry_at: Timestamp::default(), backoff: RETRY }
     }
 }
 

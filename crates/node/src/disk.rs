@@ -10,10 +10,7 @@ use std::{
 use kafila_model::{AllocId, NodeId};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    NodeError,
-    util::{blocking, unless_absent},
-};
+use crate::NodeError;
 
 /// The version of every file in the directory, bar those of the host.
 const FORMAT: &str = "1";
@@ -72,6 +69,7 @@ impl Disk {
 pub struct Saved(PathBuf);
 
 impl Saved {
+    /// A file that cannot be parsed counts as absent.
     pub fn load<T: DeserializeOwned>(&self) -> Result<Option<T>, NodeError> {
         let bytes = unless_absent(fs::read(&self.0)).map_err(NodeError::at(&self.0))?;
         let damaged = |error: &_| {
@@ -90,6 +88,19 @@ impl Saved {
 
     pub fn remove(&self) -> io::Result<()> {
         unless_absent(fs::remove_file(&self.0)).map(drop)
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 

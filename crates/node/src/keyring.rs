@@ -12,7 +12,7 @@ use kafila_routes::{Credentials, Leaf};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{NodeError, disk::Saved, util::Backoff};
+use crate::{NodeError, disk::Saved, time::RETRY};
 
 /// Certificates take a round trip to the server. Without one, calls within the node still work.
 const ISSUE_WAIT: Duration = Duration::from_secs(3);
@@ -98,7 +98,7 @@ impl Keyring {
     }
 
     pub async fn keep_installing(&self, host: &Host, node: NodeId) {
-        let (mut rings, mut backoff) = (self.ring.subscribe(), Backoff::default());
+        let (mut rings, mut backoff) = (self.ring.subscribe(), RETRY);
         loop {
             let ring = rings.borrow_and_update().clone();
             if !ring.held.is_empty() {
@@ -107,12 +107,12 @@ impl Keyring {
                 }
                 if let Err(error) = host.set_credentials(ring.credentials(node)).await {
                     tracing::error!("the proxy has not taken its certificates: {error}");
-                    backoff.pause().await;
+                    tokio::time::sleep(backoff.next_pause()).await;
                     continue;
                 }
             }
             self.installed.send_replace(ring.held.into_iter().map(|held| held.subject).collect());
-            backoff = Backoff::default();
+            backoff.reset();
             rings.changed().await.ok();
         }
     }

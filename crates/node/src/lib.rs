@@ -15,7 +15,9 @@ mod link;
 mod query;
 mod routing;
 mod shared;
-mod util;
+mod text;
+mod time;
+mod turns;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +27,6 @@ use futures_util::future::join_all;
 use kafila_host::{Host, HostConfig};
 use kafila_link::NodeEnd;
 use kafila_model::{Cluster, NodeInfo};
-
 use tokio_util::sync::DropGuard;
 
 use crate::{
@@ -77,6 +78,7 @@ impl Node {
             disk,
             host,
             unreported: Default::default(),
+            turns: Default::default(),
             welcomed: Default::default(),
             background: Default::default(),
         });
@@ -99,7 +101,7 @@ impl Node {
 
     /// The cluster whose allocations the node is running, if it runs any.
     pub fn allegiance(&self) -> Option<Arc<Cluster>> {
-        let busy = self.allocations.all().iter().any(|it| !it.record().status.phase.has_ended());
+        let busy = self.allocations.any_live();
         Some(self.shared.routing.cluster()).filter(|cluster| busy && !cluster.root.is_empty())
     }
 

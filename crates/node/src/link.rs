@@ -30,18 +30,25 @@ impl Session<'_> {
         let (certified, replies) = mpsc::unbounded_channel();
         let mut answering = JoinSet::new();
         let hear = async {
-            // Certificates are asked for once it is known which cluster this is.
+            // Certificates and turns are asked for once it is known which cluster this is.
             let welcome = receive.recv().await?;
             self.obey(welcome, &send, &certified, &mut answering);
+            let turns = self.node.turns.connect();
             let listen = async {
                 loop {
                     self.obey(receive.recv().await?, &send, &certified, &mut answering);
                 }
             };
-            let Some(keyring) = &self.node.keyring else { return listen.await };
+            let certify = async {
+                match &self.node.keyring {
+                    Some(keyring) => keep_certified(keyring, &send, replies).await,
+                    None => std::future::pending().await,
+                }
+            };
             tokio::select! {
                 ended = listen => ended,
-                ended = keep_certified(keyring, &send, replies) => ended,
+                ended = certify => ended,
+                ended = turns.relay(&send) => ended,
             }
         };
         tokio::select! {
@@ -74,7 +81,7 @@ impl Session<'_> {
                 self.allocations.obey(delta.orders);
             }
             Down::Certified(subject, answer) => drop(certified.send((subject, answer))),
-            Down::Turn(_) => {}
+            Down::Turn(alloc) => self.node.turns.grant(alloc),
             Down::Query(id, query) => {
                 while answering.try_join_next().is_some() {}
                 let (queries, send) = (self.queries.clone(), send.clone());

@@ -8,7 +8,7 @@ use kafila_routes::{Destination, Net, Probes, Site, Socket, Table};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{MeshAddress, NodeError, disk::Saved, util::Backoff};
+use crate::{MeshAddress, NodeError, disk::Saved, time::RETRY};
 
 /// Far longer than it takes to respawn a proxy, and short enough not to hold up a stop for long.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -118,7 +118,7 @@ impl Routing {
     /// Must not start before every saved allocation has its site, or traffic would be cut.
     pub async fn keep_applying(&self, host: &Host) {
         let mut drafts = self.draft.subscribe();
-        let (mut saved, mut backoff) = (None, Backoff::default());
+        let (mut saved, mut backoff) = (None, RETRY);
         loop {
             let Draft { edition, cluster, table } = drafts.borrow_and_update().clone();
             let (services, probes) = (table.services.clone(), table.probes.clone());
@@ -136,7 +136,7 @@ impl Routing {
                 tracing::error!("the proxy has not taken its routes: {error}");
                 tokio::time::timeout(backoff.next_pause(), drafts.changed()).await.ok();
             } else {
-                backoff = Backoff::default();
+                backoff.reset();
                 drafts.changed().await.ok();
             }
         }

@@ -1,11 +1,15 @@
-use std::{collections::BTreeSet, path::PathBuf, sync::Mutex};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use kafila_host::Host;
 use kafila_model::{AllocId, NodeInfo};
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{disk::Disk, keyring::Keyring, routing::Routing, util::lock};
+use crate::{disk::Disk, keyring::Keyring, routing::Routing, turns::Turns};
 
 /// What every allocation needs of its node.
 pub struct Shared {
@@ -17,6 +21,7 @@ pub struct Shared {
     /// `None` on a node that is alone.
     pub keyring: Option<Keyring>,
     pub unreported: Unreported,
+    pub turns: Turns,
     /// Cancelled once a server's orders have been taken.
     pub welcomed: CancellationToken,
     pub background: Background,
@@ -65,4 +70,8 @@ impl Background {
         self.tracker.close();
         self.tracker.wait().await;
     }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

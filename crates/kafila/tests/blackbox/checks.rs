@@ -8,6 +8,7 @@ use std::{
 use axum::body::Body;
 use http::Request;
 use prost::Message;
+use serde_json::Value;
 use tonic_health::pb::{
     HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus,
 };
@@ -17,14 +18,17 @@ use crate::{
     harness::{
         Agent, Host, assert_mentions, eventually,
         http::{Connection, Reply, get, loopback},
-        set_flag, tests, until,
+        scratch, set_flag, tests, until,
     },
+    tasks::run_text,
 };
 
 tests![
     an_exposed_grpc_check_follows_the_app_and_opens_no_port,
     an_exposed_http2_path_serves_that_path_and_nothing_else,
     a_check_that_keeps_failing_restarts_its_task,
+    instances_that_fail_together_restart_in_turn,
+    an_instance_that_recovers_while_it_waits_is_not_restarted,
 ];
 
 fn listening_ports() -> Vec<String> {
@@ -106,4 +110,72 @@ fn a_check_that_keeps_failing_restarts_its_task() {
     let [allocation] = &agent.allocations("check-restart")[..] else { panic!("it was replaced") };
     let status = agent.cli(&["alloc", "status", allocation["ID"].as_str().unwrap()]);
     assert_mentions(&status.expect_code(0), &["turning", "HTTP 500"]);
+}
+
+/// Runs three instances that a restart cures, and fails the checks of all.
+fn wedge_three(restart_delay: &str) -> Agent {
+    let job = r#"
+        variable "app" {}
+        job "herd" {
+          update { min_healthy_time = "200ms" }
+          group "herd" {
+            count = 3
+            network {
+              port "http" {}
+            }
+            restart { delay = "DELAY" }
+            service {
+              name = "herd"
+              port = "http"
+              check {
+                type     = "http"
+                path     = "/healthy-unless/wedged-${NOMAD_ALLOC_INDEX}"
+                interval = "1s"
+                timeout  = "5s"
+                check_restart { limit = 3 }
+              }
+            }
+            task "app" {
+              driver = "raw_exec"
+              config {
+                command = "/bin/sh"
+                args = ["-c", "rm -f FLAGS/wedged-${NOMAD_ALLOC_INDEX}; exec ${var.app} --app http herd 0.0.0.0:${NOMAD_PORT_http}"]
+              }
+            }
+          }
+        }"#;
+    let agent = Agent::alone();
+    let flags = scratch("flags").display().to_string();
+    run_text(&agent, &job.replace("DELAY", restart_delay).replace("FLAGS", &flags));
+    until("the checks to pass", || agent.passing("herd") == 3);
+    set_wedged(true);
+    agent
+}
+
+fn set_wedged(raised: bool) {
+    (0..3).for_each(|index| set_flag(&format!("wedged-{index}"), raised));
+}
+
+fn instances_that_fail_together_restart_in_turn() {
+    let agent = wedge_three("2s");
+    // Were the turns not given back, the last would come too late for this.
+    until("all to be cured", || agent.flaps("herd") == 3 && agent.passing("herd") == 3);
+    let times = |allocation: &Value| {
+        let events = allocation["TaskStates"]["app"]["Events"].as_array().unwrap();
+        let last = |kind| events.iter().rfind(|event| event["Type"] == kind).unwrap();
+        ["Killing", "Started"].map(|kind| last(kind)["Time"].as_u64().unwrap())
+    };
+    let mut outages: Vec<_> = agent.allocations("herd").iter().map(times).collect();
+    outages.sort();
+    assert!(outages.as_flattened().is_sorted(), "they overlap: {outages:?}");
+}
+
+fn an_instance_that_recovers_while_it_waits_is_not_restarted() {
+    let agent = wedge_three("10m");
+    let said = |words| agent.process.output().matches(words).count();
+    until("two to wait", || said("waits for its turn to restart") >= 2 && agent.flaps("herd") == 1);
+    set_wedged(false);
+    until("them to give up their places", || said("no longer needs a restart") == 2);
+    until("them to pass", || agent.passing("herd") == 2);
+    assert_eq!(agent.flaps("herd"), 1);
 }

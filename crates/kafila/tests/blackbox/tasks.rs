@@ -20,7 +20,16 @@ tests![
     a_task_has_nomads_environment_and_directories,
     a_task_over_its_memory_limit_is_killed_and_told_why,
     logs_are_rotated,
+    a_task_with_a_user_has_that_users_name_and_home,
 ];
+
+/// `job run` of a job that is written out in its test.
+#[track_caller]
+pub fn run_text(agent: &Agent, job: &str) {
+    let file = scratch("job.nomad.hcl");
+    fs::write(&file, job).unwrap();
+    agent.cli(&["job", "run", file.to_str().unwrap()]).expect_code(0);
+}
 
 fn name_at(ip: impl Into<IpAddr>, port: u16) -> Result<String> {
     let request = Request::get("/").body(Body::empty())?;
@@ -117,4 +126,14 @@ fn logs_are_rotated() {
     );
     assert!(agent.cli(&["alloc", "logs", &id]).stdout == text, "the CLI shows something else");
     assert_eq!(agent.cli(&["alloc", "logs", "-stderr", &id]).stdout, "said it all\n");
+}
+
+fn a_task_with_a_user_has_that_users_name_and_home() {
+    let agent = Agent::alone();
+    let plain = fs::read_to_string(job_file("plain")).unwrap();
+    run_text(&agent, &plain.replace("driver =", "user = \"nobody\"\ndriver ="));
+    let environment = identify(9100).unwrap().environment;
+    let home = Host::local().run("echo ~nobody");
+    let found = ["HOME", "USER", "LOGNAME"].map(|name| environment[name].as_str());
+    assert_eq!(found, [home.trim(), "nobody", "nobody"]);
 }

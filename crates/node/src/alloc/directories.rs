@@ -9,7 +9,7 @@ use std::{
 
 use kafila_model::{AllocId, Group, Task, TaskName};
 
-use crate::util::unless_absent;
+use crate::disk::unless_absent;
 
 /// Tasks of different users write here. The sticky bit keeps them from swapping what is not theirs.
 const COMMON: u32 = 0o1777;
@@ -25,6 +25,10 @@ impl Directories {
     pub fn list(parent: &Path) -> impl Iterator<Item = AllocId> {
         let entries = parent.read_dir().into_iter().flatten().flatten();
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    pub fn exist(parent: &Path, id: AllocId) -> bool {
+        Self::new(parent, id).0.is_dir()
     }
 
     pub(super) fn shared(&self) -> PathBuf {

@@ -5,8 +5,10 @@ use std::path::Path;
 use kafila_host::{Launch, Logs};
 use kafila_model::{Driver, NetworkMode, Task, TextMap, environment::Scope};
 use kafila_routes::Net;
+use kafila_sys::User;
 
 use super::Alloc;
+use crate::disk::blocking;
 
 /// The agent's own credentials, which Nomad's default `env.denylist` keeps from tasks too.
 const WITHHELD: [&str; 12] = [
@@ -24,12 +26,15 @@ const WITHHELD: [&str; 12] = [
     "VAULT_TOKEN",
 ];
 
-pub fn describe(alloc: &Alloc, task: &Task) -> Launch {
+pub async fn describe(alloc: &Alloc, task: &Task) -> Launch {
+    let mut local = inherited();
+    if let Some(user) = &task.user {
+        log_in(&mut local, user).await;
+    }
     let record = alloc.record();
     let task_dir = alloc.directories.task(&task.name);
     let scope = Scope::group(&record.assignment, &alloc.node.info);
 
-    let mut local = inherited();
     local.retain(|name, _| !scope.variables.contains_key(name));
     let mut set = |name: &str, path: &Path| local.insert(name.into(), path.display().to_string());
     set("NOMAD_ALLOC_DIR", &alloc.directories.shared());
@@ -55,6 +60,15 @@ pub fn describe(alloc: &Alloc, task: &Task) -> Launch {
         logs: task.logs.map(|rotation| Logs { dir: alloc.directories.logs(), rotation }),
         services: record.services_of(&task.name).map(|service| service.id.clone()).collect(),
     }
+}
+
+/// A user who cannot be looked up is for the launch to report.
+async fn log_in(variables: &mut TextMap, user: &str) {
+    let name = user.to_owned();
+    let home = blocking(move || User::home_of(&name)).await.ok().flatten();
+    variables.remove("HOME");
+    variables.extend(home.map(|home| ("HOME".into(), home.display().to_string())));
+    variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), user.to_owned())));
 }
 
 fn inherited() -> TextMap {

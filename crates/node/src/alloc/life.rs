@@ -6,11 +6,7 @@ use futures_util::future::join_all;
 use kafila_model::{AllocId, Phase};
 
 use super::{Alloc, Directories, record::Stage, setup, stop, task};
-use crate::{
-    check,
-    shared::Shared,
-    util::{Backoff, blocking},
-};
+use crate::{check, disk::blocking, shared::Shared, time::RETRY};
 
 /// After a reboot the server may have replaced the node's allocations. It usually says so at once,
 /// but when everything comes back from a power cut, tasks must not wait for it for ever.
@@ -75,7 +71,7 @@ async fn release(alloc: &Alloc) {
 
 /// Changes that come during a write share the next one. Returns once the end is saved.
 async fn keep_saving(alloc: &Alloc) {
-    let (mut records, mut backoff) = (alloc.subscribe(), Backoff::default());
+    let (mut records, mut backoff) = (alloc.subscribe(), RETRY);
     // Until then there is nothing that the server could not say again.
     alloc.until(|record| record.ready || record.status.phase != Phase::Pending).await;
     loop {
@@ -83,14 +79,14 @@ async fn keep_saving(alloc: &Alloc) {
         match alloc.save().await {
             Ok(()) if ended => return,
             Ok(()) => {
-                backoff = Backoff::default();
+                backoff.reset();
                 records.changed().await.ok();
             }
             // On a full disk, it is removal that makes room.
             Err(_) if ended && alloc.removed.is_cancelled() => return,
             Err(error) => {
                 tracing::error!("{error}");
-                backoff.pause().await;
+                tokio::time::sleep(backoff.next_pause()).await;
             }
         }
     }

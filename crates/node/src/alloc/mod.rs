@@ -6,6 +6,7 @@ mod launch;
 mod life;
 mod record;
 mod restart;
+mod resume;
 mod services;
 mod setup;
 mod stop;
@@ -18,6 +19,7 @@ use kafila_host::TaskKey;
 use kafila_model::{AllocId, Assignment, TaskName};
 pub use life::{live, remove_files};
 pub use record::Record;
+pub use resume::KnownRuns;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 

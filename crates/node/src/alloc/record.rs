@@ -2,10 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kafila_host::TaskRun;
 use kafila_link::{LogPosition, Order};
 use kafila_model::{
-    AllocId, AllocStatus, Allocation, Assignment, Exit, Phase, TaskEvent, TaskEventKind, TaskName,
+    AllocId, AllocStatus, Allocation, Assignment, Phase, TaskEvent, TaskEventKind, TaskName,
     TaskState, TaskStatus, Timestamp,
 };
 use serde::{Deserialize, Serialize};
@@ -49,6 +48,9 @@ pub struct Runs {
     pub not_before: Timestamp,
     /// A check has failed too often, so the running task is to be stopped and started again.
     pub condemned: bool,
+    /// When the running task was sent its `kill_signal`.
+    #[serde(default)]
+    pub signalled: Option<Timestamp>,
     /// Where the stderr of earlier runs ends.
     pub stderr_from: LogPosition,
 }
@@ -76,33 +78,8 @@ impl Record {
         record
     }
 
-    /// Squares a saved record with the runs that the host knows of, which may be a step ahead.
-    pub fn resume(&mut self, known: &BTreeMap<TaskName, TaskRun>) {
-        if self.status.phase.has_ended() {
-            return;
-        }
-        // After a reboot, the host has at most its own records of runs whose end nobody saw.
-        let vanished = |run: &TaskRun| *run == TaskRun::Exited(Exit::Unknown);
-        if known.values().all(vanished) && !self.status.tasks.is_empty() {
-            self.lose_tasks();
-        }
-        for (name, run) in known {
-            if matches!(run, TaskRun::Running { .. }) && self.state(name) == TaskState::Pending {
-                self.started(name);
-            }
-        }
-    }
-
-    fn lose_tasks(&mut self) {
-        self.in_doubt = true;
-        self.status.phase = Phase::Pending;
-        self.status.address = None;
-        if self.stage == Stage::Routed {
-            self.stage = Stage::Directories;
-        }
-        for task in self.status.tasks.values_mut().filter(|it| it.state == TaskState::Running) {
-            task.state = TaskState::Pending;
-        }
+    pub fn is_ending(&self) -> bool {
+        self.ending
     }
 
     pub fn state(&self, task: &TaskName) -> TaskState {
@@ -111,6 +88,10 @@ impl Record {
 
     pub(super) fn is_condemned(&self, task: &TaskName) -> bool {
         self.runs.get(task).is_some_and(|runs| runs.condemned)
+    }
+
+    pub(super) fn signalled(&self, task: &TaskName) -> Option<Timestamp> {
+        self.runs.get(task)?.signalled
     }
 
     pub(super) fn runs_mut(&mut self, task: &TaskName) -> &mut Runs {
@@ -127,7 +108,8 @@ impl Record {
 
     pub(super) fn started(&mut self, task: &TaskName) {
         self.status.phase = Phase::Running;
-        self.runs_mut(task).condemned = false;
+        let runs = self.runs_mut(task);
+        (runs.condemned, runs.signalled) = (false, None);
         let status = self.note(task, TaskEventKind::Started);
         (status.state, status.started_at) = (TaskState::Running, Some(Timestamp::now()));
     }

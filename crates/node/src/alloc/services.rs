@@ -47,6 +47,14 @@ impl Record {
             && self.tasks_behind(service.task.as_ref()).all(up)
     }
 
+    /// Every service is passing, and not just by a check's `initial_status`.
+    pub fn has_passed(&self) -> bool {
+        self.status.services.values().all(|service| {
+            service.health() == Health::Passing
+                && service.checks.iter().all(|check| check.outcome != CheckOutcome::NotRun)
+        })
+    }
+
     /// The task that a service or a check names, or else all of them.
     pub fn tasks_behind(&self, named: Option<&TaskName>) -> impl Iterator<Item = &TaskName> {
         let names = self.assignment.group.tasks.iter().map(|task| &task.name);

@@ -6,12 +6,12 @@ use kafila_model::{Allocation, Assignment, NetworkMode, Phase, SetupFault};
 use kafila_routes::{Net, Socket, compile_site, wiring};
 
 use super::{Alloc, record::Stage};
-use crate::util::{Backoff, blocking};
+use crate::{disk::blocking, time::RETRY};
 
 /// Returns once the allocation is ending. An attempt is never dropped half-way, so nothing is
 /// still being set up when the allocation is released.
 pub async fn keep_current(alloc: &Alloc) {
-    let (mut wanted, mut backoff) = (alloc.wanted.subscribe(), Backoff::default());
+    let (mut wanted, mut backoff) = (alloc.wanted.subscribe(), RETRY);
     while !alloc.record().ending {
         let assignment = wanted.borrow_and_update().clone();
         let fault = attempt(alloc, &assignment).await.err();
@@ -21,9 +21,10 @@ pub async fn keep_current(alloc: &Alloc) {
             }
             alloc.update(|record| record.status.fault = Some(fault.clone()));
         }
+        let retry = async { tokio::time::sleep(backoff.next_pause()).await };
         tokio::select! {
-            () = backoff.pause(), if fault.is_some() => {}
-            _ = wanted.changed() => backoff = Backoff::default(),
+            () = retry, if fault.is_some() => {}
+            _ = wanted.changed() => backoff.reset(),
             () = alloc.until(|record| record.ending) => {}
         }
     }

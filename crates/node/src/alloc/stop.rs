@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use kafila_model::{Exit, InstanceId, Signal, Task, TaskEventKind};
+use kafila_model::{Exit, InstanceId, Signal, Task, TaskEventKind, Timestamp};
 
 use super::Alloc;
+use crate::time::between;
 
 /// Long enough for ordinary requests. A stream or a pooled TCP connection may never end by itself.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -39,13 +40,19 @@ pub async fn shutdown_delay(alloc: &Alloc, delay: Duration) {
     }
 }
 
+/// Carries on from an earlier agent's signal: many apps take a second one as an order to quit now.
 pub async fn kill(alloc: &Alloc, task: &Task) -> Exit {
     let (host, key, timeout) = (&alloc.node.host, alloc.task_key(&task.name), task.kill_timeout);
-    alloc.update(|record| {
-        record.note(&task.name, TaskEventKind::Killing { timeout });
-    });
-    host.signal(&key, task.kill_signal.unwrap_or(Signal::Int)).await;
-    if let Ok(exit) = tokio::time::timeout(timeout, host.wait(&key)).await {
+    let signalled = alloc.record().signalled(&task.name);
+    if signalled.is_none() {
+        host.signal(&key, task.kill_signal.unwrap_or(Signal::Int)).await;
+        alloc.update(|record| {
+            record.runs_mut(&task.name).signalled = Some(Timestamp::now());
+            record.note(&task.name, TaskEventKind::Killing { timeout });
+        });
+    }
+    let spent = signalled.map_or(Duration::ZERO, |at| between(at, Timestamp::now()));
+    if let Ok(exit) = tokio::time::timeout(timeout.saturating_sub(spent), host.wait(&key)).await {
         return exit;
     }
     host.signal(&key, Signal::Kill).await;

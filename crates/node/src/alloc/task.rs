@@ -7,8 +7,9 @@ use kafila_model::{Exit, LogStream, Task, TaskEventKind, TaskName, TaskState, Ti
 
 use super::{Alloc, Record, launch, stop};
 use crate::{
+    disk::blocking,
     query::LogFiles,
-    util::{after, between, blocking},
+    time::{after, between},
 };
 
 pub async fn run(alloc: &Alloc, name: &TaskName) {
@@ -39,7 +40,7 @@ async fn start(alloc: &Alloc, name: &TaskName) {
     }
 
     let task = current(alloc, name);
-    let launched = alloc.node.host.launch(launch::describe(alloc, &task)).await;
+    let launched = alloc.node.host.launch(launch::describe(alloc, &task).await).await;
     match &launched {
         Ok(()) => tracing::debug!("{alloc}: task \"{name}\" started"),
         Err(error) => tracing::warn!("{alloc}: task \"{name}\" could not start: {error}"),
@@ -54,16 +55,9 @@ async fn start(alloc: &Alloc, name: &TaskName) {
 }
 
 async fn supervise(alloc: &Alloc, name: &TaskName) {
-    let key = alloc.task_key(name);
-    let unwanted = async {
-        alloc.until(|record| record.ending || record.is_condemned(name)).await;
-        stop::make_way(alloc, &current(alloc, name)).await;
-    };
-    let unasked: Option<Exit> = tokio::select! {
-        biased;
-        exit = alloc.node.host.wait(&key) => Some(exit),
-        () = unwanted => None,
-    };
+    // An earlier agent may have begun to stop it.
+    let signalled = alloc.record().signalled(name).is_some();
+    let unasked = if signalled { None } else { exit_while_wanted(alloc, name).await };
     let task = current(alloc, name);
     let exit = match unasked {
         Some(exit) => exit,
@@ -80,6 +74,20 @@ async fn supervise(alloc: &Alloc, name: &TaskName) {
         record.runs_mut(name).stderr_from = stderr_end;
         ended(record, &task, event);
     });
+}
+
+/// `None` once the task is to be stopped, and the way is clear for that.
+async fn exit_while_wanted(alloc: &Alloc, name: &TaskName) -> Option<Exit> {
+    let key = alloc.task_key(name);
+    let unwanted = async {
+        alloc.until(|record| record.ending || record.is_condemned(name)).await;
+        stop::make_way(alloc, &current(alloc, name)).await;
+    };
+    tokio::select! {
+        biased;
+        exit = alloc.node.host.wait(&key) => Some(exit),
+        () = unwanted => None,
+    }
 }
 
 async fn last_words(alloc: &Alloc, name: &TaskName) -> (String, LogPosition) {

@@ -4,6 +4,7 @@ mod grpc;
 mod http;
 mod monitor;
 mod probe;
+mod restarts;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use kafila_model::{
 };
 use kafila_routes::{check_target, wiring};
 use monitor::Monitor;
+use restarts::Appeals;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::alloc::{Alloc, Record};
@@ -42,8 +44,13 @@ pub fn guarded_port(allocation: &Allocation, service: &Service) -> Option<u16> {
     (guarded && wiring(allocation).mapped.contains(port)).then_some(port.host)
 }
 
-/// Keeps one monitor running for each check. One that an update leaves as it is carries on.
 pub async fn keep_checking(alloc: &Arc<Alloc>) {
+    let appeals = Appeals::default();
+    tokio::join!(keep_monitoring(alloc, &appeals), appeals.keep_hearing(alloc));
+}
+
+/// Keeps one monitor running for each check. One that an update leaves as it is carries on.
+async fn keep_monitoring(alloc: &Arc<Alloc>, appeals: &Appeals) {
     let mut records = alloc.subscribe();
     let mut running: Vec<(Monitor, AbortOnDropHandle<()>)> = Vec::new();
     loop {
@@ -51,7 +58,7 @@ pub async fn keep_checking(alloc: &Arc<Alloc>) {
         running.retain(|(monitor, _)| wanted.contains(monitor));
         for monitor in wanted {
             if running.iter().all(|(other, _)| *other != monitor) {
-                let handle = tokio::spawn(monitor.clone().run(alloc.clone()));
+                let handle = tokio::spawn(monitor.clone().run(alloc.clone(), appeals.clone()));
                 running.push((monitor, AbortOnDropHandle::new(handle)));
             }
         }

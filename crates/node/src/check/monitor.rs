@@ -10,13 +10,14 @@ use tokio::time::Instant;
 
 use super::{
     probe::{self, health_of},
+    restarts::{Appeal, Appeals},
     schedule::Schedule,
     serving_since,
-    verdict::{Streak, Strikes, is_news},
+    verdict::{Judge, is_news},
 };
 use crate::{
     alloc::{Alloc, Record},
-    util::between,
+    time::between,
 };
 
 #[derive(Clone, PartialEq)]
@@ -30,9 +31,9 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub async fn run(self, alloc: Arc<Alloc>) {
+    pub async fn run(self, alloc: Arc<Alloc>, appeals: Appeals) {
         match self.serving_since {
-            Some(since) => self.keep_probing(&alloc, since).await,
+            Some(since) => self.keep_probing(&alloc, &appeals, since).await,
             // A task that cannot bind its port exits, and the holder must be named all the same.
             None => {
                 if let Some(held) = self.stranger(&alloc).await {
@@ -42,32 +43,48 @@ impl Monitor {
         }
     }
 
-    async fn keep_probing(&self, alloc: &Alloc, since: Timestamp) {
+    async fn keep_probing(&self, alloc: &Alloc, appeals: &Appeals, since: Timestamp) {
         let (age, began) = (between(since, Timestamp::now()), Instant::now());
-        let mut schedule = Schedule::new(self.check.interval);
-        let (mut streak, mut strikes) = (Streak::default(), Strikes::default());
+        let (mut schedule, mut judge) = (Schedule::new(self.check.interval), Judge::default());
+        let mut appeal = None;
+        let mut was_judged = true;
         loop {
             let counts = schedule.begin(began.elapsed());
             let outcome = self.probe(alloc).await;
             let (result, before) = (health_of(&outcome), self.health(&alloc.record()));
-            let held = matches!(outcome, CheckOutcome::Unreachable(DialFault::PortHeld(_)));
-            let health = match result {
-                _ if held => Health::Critical,
-                Health::Passing => streak.judge(&self.check.thresholds, before, result),
-                _ if counts => streak.judge(&self.check.thresholds, before, result),
-                _ => before,
-            };
-            let explains = health != before || (health == result && schedule.is_past_start());
-            if explains || held || (health, result) == (Health::Passing, Health::Passing) {
-                self.record(alloc, health, outcome.clone());
+            if appeal.take_if(|appeal| Appeal::is_heard(appeal)).is_some() {
+                judge.pardon();
             }
-            if let Some(policy) = self.check.restart.filter(|_| counts || result == Health::Passing)
-                && strikes.add(&policy, health, age + began.elapsed())
-            {
-                self.restart_tasks(alloc, &outcome);
-                strikes = Strikes::default();
+            let verdict = judge.hear(&self.check, before, &outcome, counts, age + began.elapsed());
+            if let Some(health) = verdict {
+                let held = matches!(outcome, CheckOutcome::Unreachable(DialFault::PortHeld(_)));
+                let explains = health != before || (health == result && schedule.is_past_start());
+                if explains || held || (health, result) == (Health::Passing, Health::Passing) {
+                    self.record(alloc, health, outcome.clone());
+                }
+            } else if was_judged {
+                self.could_not_try(alloc, &outcome);
+            }
+            was_judged = verdict.is_some();
+            if !judge.wants_restart() {
+                appeal = None;
+            } else if appeal.is_none() {
+                let (check, outcome) = (self.check.name.clone(), outcome.to_string());
+                let why = TaskEventKind::CheckFailed { check, outcome };
+                appeal = Some(appeals.lodge(self.clone(), why));
             }
             tokio::time::sleep(schedule.pause(began.elapsed(), result == Health::Passing)).await;
+        }
+    }
+
+    /// What the app last said stands. If it has said nothing, this is why it gets no traffic.
+    fn could_not_try(&self, alloc: &Alloc, outcome: &CheckOutcome) {
+        tracing::warn!("{alloc}: check {:?} keeps its state: {outcome}", self.check.name);
+        let status = self.status(&alloc.record()).cloned();
+        if let Some(CheckStatus { outcome: CheckOutcome::NotRun, health, .. }) = status
+            && health != Health::Passing
+        {
+            self.record(alloc, health, outcome.clone());
         }
     }
 
@@ -120,9 +137,7 @@ impl Monitor {
         });
     }
 
-    fn restart_tasks(&self, alloc: &Alloc, outcome: &CheckOutcome) {
-        let (check, outcome) = (self.check.name.clone(), outcome.to_string());
-        let why = TaskEventKind::CheckFailed { check, outcome };
+    pub fn restart_tasks(&self, alloc: &Alloc, why: &TaskEventKind) {
         tracing::warn!("{alloc}: {why}");
         self.update(alloc, |record| {
             let tasks: Vec<_> = record.tasks_behind(self.check.task.as_ref()).cloned().collect();

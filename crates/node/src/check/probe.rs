@@ -6,7 +6,7 @@ use kafila_model::{Check, CheckOutcome, DialFault, Health, Probe};
 use tokio::net::TcpStream;
 
 use super::{grpc, http};
-use crate::util::printable;
+use crate::text::printable;
 
 /// Enough of an app's answer to say what is wrong with it.
 pub const WORDS_KEPT: usize = 256;

@@ -11,7 +11,7 @@ use kafila_link::{LogOrigin, LogPosition};
 use kafila_model::{LogStream, TaskName};
 use rustix::fs::{Mode, OFlags};
 
-use crate::util::{printable, unless_absent};
+use crate::{disk::unless_absent, text::printable};
 
 /// Small enough not to hold up the statuses that share the link.
 const CHUNK: u64 = 64 << 10;

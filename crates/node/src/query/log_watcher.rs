@@ -6,7 +6,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use crate::util::{lock, unless_absent};
+use crate::{disk::unless_absent, shared::lock};
 
 pub struct LogWatcher {
     /// Not a pipe, but this is tokio's safe way to wait until a descriptor can be read.

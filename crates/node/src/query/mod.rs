@@ -12,7 +12,7 @@ pub use log_files::LogFiles;
 pub use log_watcher::LogWatcher;
 use tokio::time::Instant;
 
-use crate::{alloc::Alloc, allocations::Allocations, fingerprint::machine::Cpu, util::blocking};
+use crate::{alloc::Alloc, allocations::Allocations, disk::blocking, fingerprint::machine::Cpu};
 
 pub struct Queries {
     pub allocations: Allocations,

@@ -1,0 +1,64 @@
+//! Squares what an earlier agent left on disk with the runs that the host knows of.
+
+use std::collections::BTreeMap;
+
+use kafila_host::TaskRun;
+use kafila_link::Order;
+use kafila_model::{AllocId, Exit, Phase, TaskName, TaskState};
+
+use super::record::{Record, Stage};
+
+/// The latest run of each of an allocation's tasks.
+pub type KnownRuns = BTreeMap<TaskName, TaskRun>;
+
+impl Record {
+    /// The host may be a step ahead of a saved record, or have lost everything in a reboot.
+    pub fn resume(&mut self, known: &KnownRuns) {
+        if self.status.phase.has_ended() {
+            return;
+        }
+        if known.values().all(has_vanished) && !self.status.tasks.is_empty() {
+            self.lose_tasks();
+        }
+        for (name, run) in known {
+            if matches!(run, TaskRun::Running { .. }) && self.state(name) == TaskState::Pending {
+                self.started(name);
+            }
+        }
+    }
+
+    /// Takes the place of a damaged record. With no assignment, all it does is release the rest.
+    pub fn adopt(id: AllocId, order: Order, known: &KnownRuns, has_directories: bool) -> Self {
+        let mut record = Self::new(id, order);
+        if record.status.phase.has_ended() {
+            (record.status.phase, record.ending) = (Phase::Pending, true);
+        }
+        if has_directories {
+            record.stage = Stage::Directories;
+        }
+        for (name, run) in known {
+            if !has_vanished(run) && record.state(name) == TaskState::Pending {
+                record.started(name);
+            }
+        }
+        record
+    }
+
+    /// The tasks did nothing wrong, so they start afresh at no cost to their restart policies.
+    fn lose_tasks(&mut self) {
+        self.in_doubt = true;
+        self.status.phase = Phase::Pending;
+        self.status.address = None;
+        if self.stage == Stage::Routed {
+            self.stage = Stage::Directories;
+        }
+        for task in self.status.tasks.values_mut().filter(|it| it.state == TaskState::Running) {
+            task.state = TaskState::Pending;
+        }
+    }
+}
+
+/// Nobody saw its end, so it went with its keeper.
+fn has_vanished(run: &TaskRun) -> bool {
+    *run == TaskRun::Exited(Exit::Unknown)
+}
