@@ -99,12 +99,13 @@ impl Attempts<'_> {
         let (balancer, peers) = (self.balancer, self.balancer.peers.load());
         let untried = |peer: &Arc<Peer>| !self.ruled_out.iter().any(|out| Arc::ptr_eq(out, peer));
         let healthy = |peer: &Arc<Peer>| peer.is_in_rotation() && untried(peer);
+        let reachable = |peer: &Arc<Peer>| !peer.is_node_lost() && untried(peer);
+        let pick = |suits: &dyn Fn(&Arc<Peer>) -> bool| {
+            let preferred = balancer.round_robin(&peers.preferred, suits);
+            preferred.or_else(|| balancer.round_robin(&peers.fallback, suits))
+        };
         // An ejected instance is a better bet than none.
-        balancer
-            .round_robin(&peers.preferred, healthy)
-            .or_else(|| balancer.round_robin(&peers.fallback, healthy))
-            .or_else(|| balancer.round_robin(&peers.preferred, untried))
-            .or_else(|| balancer.round_robin(&peers.fallback, untried))
+        pick(&healthy).or_else(|| pick(&reachable)).or_else(|| pick(&untried))
     }
 
     pub fn dial_failed(&mut self, peer: Arc<Peer>, fault: PathFault) {

@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
@@ -15,9 +16,9 @@ use crate::{
     handler::{Handler, Route},
     http::Hosts,
     mesh::Mesh,
-    paths::GatewayKey,
+    paths::{GatewayKey, Prober},
     peer::{CONNECT_TIMEOUT, Hop, Peer, Way},
-    tunnel::{Link, LinkKey},
+    tunnel::{Link, LinkKey, Reach},
 };
 
 /// What outlives a table.
@@ -25,6 +26,7 @@ use crate::{
 pub struct Callers {
     balancers: HashMap<(Caller, ServiceName), Arc<Balancer>>,
     links: HashMap<LinkKey, Arc<Link>>,
+    nodes: HashMap<SocketAddr, Arc<Reach>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -37,8 +39,7 @@ struct Caller {
 
 pub struct Compiled {
     pub handlers: BTreeMap<Socket, Handler>,
-    /// Each gateway, with the instances behind it.
-    pub gateways: BTreeMap<GatewayKey, Vec<Arc<Peer>>>,
+    pub gateways: BTreeMap<GatewayKey, Prober>,
 }
 
 struct Compiler<'a> {
@@ -46,7 +47,7 @@ struct Compiler<'a> {
     table: &'a Table,
     before: Callers,
     after: &'a mut Callers,
-    gateways: BTreeMap<GatewayKey, Vec<Arc<Peer>>>,
+    gateways: BTreeMap<GatewayKey, Prober>,
 }
 
 pub fn compile(mesh: &Arc<Mesh>, table: &Table, callers: &mut Callers) -> Compiled {
@@ -81,7 +82,8 @@ impl Compiler<'_> {
 
     fn gateway(&mut self, alloc: AllocId, gateway: &Gateway) -> Handler {
         let key = GatewayKey { alloc, id: gateway.id.clone() };
-        self.gateways.entry(key.clone()).or_default();
+        let prober = || Prober { caller: gateway.caller.clone(), peers: Vec::new() };
+        self.gateways.entry(key.clone()).or_insert_with(prober);
         let caller = Caller {
             identity: gateway.caller.clone(),
             gateway: Some(key),
@@ -133,8 +135,8 @@ impl Compiler<'_> {
             Some(destination) => self.peers(caller, destination, gateway, &balancer.peers.load()),
             None => Peers::default(),
         };
-        if let Some(gateway) = &caller.gateway {
-            self.gateways.entry(gateway.clone()).or_default().extend(peers.iter().cloned());
+        if let Some(prober) = caller.gateway.as_ref().and_then(|key| self.gateways.get_mut(key)) {
+            prober.peers.extend(peers.iter().cloned());
         }
         balancer.peers.store(Arc::new(peers));
         self.after.balancers.insert(key, balancer.clone());
@@ -179,9 +181,11 @@ impl Compiler<'_> {
             address,
             for_gateway: caller.gateway.is_some(),
         };
+        let known = || self.before.nodes.remove(&address).unwrap_or_default();
+        let reach = self.after.nodes.entry(address).or_insert_with(known);
         let link = self.after.links.entry(key).or_insert_with_key(|key| {
             let known = self.before.links.remove(key);
-            known.unwrap_or_else(|| Link::new(self.mesh.clone(), key.clone()))
+            known.unwrap_or_else(|| Link::new(self.mesh.clone(), key.clone(), reach.clone()))
         });
         Hop::Tunnel(link.clone())
     }

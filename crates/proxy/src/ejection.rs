@@ -10,7 +10,7 @@ use tokio::time::Instant;
 /// Longer than a dial to another node may take, so that a gateway's probe has its verdict before
 /// traffic would return.
 const FIRST: Duration = Duration::from_secs(3);
-/// The longest that a sidecar, which has no probes, overlooks a recovery.
+/// The longest that a sidecar, which has no probes, overlooks an app's recovery.
 const LONGEST: Duration = Duration::from_secs(30);
 
 pub struct Ejection {

@@ -7,13 +7,13 @@
 //!
 //! An inner crate of kafila, not a public API.
 
-mod backoff;
 mod balancer;
 mod compile;
 mod ejection;
 mod handler;
 mod http;
 mod instances;
+mod limits;
 mod listener;
 mod mesh;
 mod paths;
@@ -26,6 +26,7 @@ mod stream;
 mod tally;
 mod tunnel;
 
+pub use limits::Limits;
 pub use proxy::Proxy;
 pub use sockets::Sockets;
 pub use tunnel::CredentialsError;

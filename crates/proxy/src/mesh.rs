@@ -7,18 +7,30 @@ use kafila_model::DialFault;
 use kafila_routes::Target;
 use tokio::net::TcpStream;
 
-use crate::{Sockets, instances::Instances, tunnel::Keyring};
+use crate::{
+    Limits, Sockets,
+    instances::Instances,
+    tunnel::{Keyring, Lobby},
+};
 
 pub struct Mesh {
     pub sockets: Arc<dyn Sockets>,
+    pub limits: Limits,
+    pub lobby: Lobby,
     pub instances: Instances,
     /// `None` until the first credentials arrive.
     pub keyring: ArcSwapOption<Keyring>,
 }
 
 impl Mesh {
-    pub fn new(sockets: Arc<dyn Sockets>) -> Self {
-        Self { sockets, instances: Instances::default(), keyring: ArcSwapOption::empty() }
+    pub fn new(sockets: Arc<dyn Sockets>, limits: Limits) -> Self {
+        Self {
+            sockets,
+            limits,
+            lobby: Lobby::new(limits.handshakes),
+            instances: Instances::default(),
+            keyring: ArcSwapOption::empty(),
+        }
     }
 
     pub async fn connect(&self, target: &Target) -> Result<TcpStream, DialFault> {

@@ -67,6 +67,11 @@ pub struct Connection {
     pub recall: CancellationToken,
 }
 
+/// Whether a node could not even try, which says nothing of the path or the app.
+pub fn is_local(fault: &PathFault) -> bool {
+    matches!(fault, PathFault::App(DialFault::Local(_)))
+}
+
 impl Peer {
     pub fn new(mesh: Arc<Mesh>, way: Way, connect_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
@@ -138,11 +143,19 @@ impl Peer {
             && self.link().is_none_or(|link| !link.is_ejected())
     }
 
+    pub fn is_node_lost(&self) -> bool {
+        self.link().is_some_and(|link| link.reach.is_lost())
+    }
+
     pub fn is_path_broken(&self) -> bool {
         self.path_broken.load(Relaxed)
     }
 
-    pub fn probed(&self, good: bool) {
+    pub fn probed(&self, fault: Option<&PathFault>) {
+        if fault.is_some_and(is_local) {
+            return;
+        }
+        let good = fault.is_none();
         // A probe only connects, so it cannot vouch for an app that connects and then fails.
         if self.path_broken.swap(!good, Relaxed) && good {
             self.ejection.succeed();
@@ -155,6 +168,9 @@ impl Peer {
 
     pub fn dial_failed(&self, fault: &PathFault) {
         match fault {
+            _ if is_local(fault) => return,
+            // It returns with its node.
+            PathFault::Transport(_) if self.is_node_lost() => {}
             PathFault::NotAccepting if self.link().is_none() => {}
             PathFault::NotAccepting => self.ejection.eject_for(REFUSAL_PAUSE),
             _ => self.ejection.fail(0),

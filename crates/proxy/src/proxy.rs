@@ -7,7 +7,7 @@ use kafila_routes::{Credentials, Socket, Table};
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    CredentialsError, Sockets,
+    CredentialsError, Limits, Sockets,
     compile::{Callers, compile},
     listener::Listeners,
     mesh::Mesh,
@@ -25,7 +25,11 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(sockets: Arc<dyn Sockets>) -> Self {
-        let mesh = Arc::new(Mesh::new(sockets));
+        Self::with_limits(sockets, Limits::default())
+    }
+
+    pub fn with_limits(sockets: Arc<dyn Sockets>, limits: Limits) -> Self {
+        let mesh = Arc::new(Mesh::new(sockets, limits));
         Self { paths: Paths::new(mesh.clone()), mesh, applied: Arc::default() }
     }
 
@@ -37,9 +41,9 @@ impl Proxy {
         let (callers, listeners) = &mut *self.applied.lock().await;
         self.mesh.instances.update(&table);
         let compiled = compile(&self.mesh, &table, callers);
-        let failures = listeners.update(&*self.mesh.sockets, compiled.handlers).await;
+        let failures = listeners.update(&self.mesh, compiled.handlers).await;
         // Last, so that a good path means a gateway that is listening.
-        self.paths.update(&compiled.gateways);
+        self.paths.update(&compiled.gateways, &table.probes);
         failures
     }
 
@@ -65,6 +69,9 @@ impl Proxy {
     }
 
     /// By the gateway's allocation, and sorted. A path has no verdict until its first probe ends.
+    ///
+    /// An allocation is missing until its first round of probes has ended, and whatever was known
+    /// of it before still stands. One with nothing to probe has an empty list.
     pub fn paths(&self) -> watch::Receiver<BTreeMap<AllocId, Vec<PathVerdict>>> {
         self.paths.subscribe()
     }

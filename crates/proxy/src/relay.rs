@@ -29,6 +29,11 @@ thread_local! {
 pub trait Pipe: AsyncRead + AsyncWrite + Unpin {
     /// Makes the other end see a failure, where a close would look like the end of the data.
     fn reset(&mut self);
+
+    /// Whether the other end, having half-closed, has since let go altogether. TCP cannot tell.
+    fn poll_gone(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Pending
+    }
 }
 
 impl Pipe for TcpStream {
@@ -102,14 +107,17 @@ impl<P: Pipe> End<P> {
     }
 }
 
-/// Runs until both ways are closed, or either fails.
+/// Runs until both ways are closed, or either end fails or is gone.
 pub async fn relay(mut a: End<impl Pipe>, mut b: End<impl Pipe>) {
     let outcome = poll_fn(|cx| {
         // Both get their turn before a failure counts: an app may answer, and then hang up.
         let (there, back) = (a.poll_copy(&mut b.pipe, cx), b.poll_copy(&mut a.pipe, cx));
         match (there?, back?) {
             (Poll::Ready(()), Poll::Ready(())) => Poll::Ready(io::Result::Ok(())),
-            _ => Poll::Pending,
+            // All it said has been passed on, and a close lets that arrive.
+            (Poll::Ready(()), Poll::Pending) => a.pipe.poll_gone(cx).map(Ok),
+            (Poll::Pending, Poll::Ready(())) => b.pipe.poll_gone(cx).map(Ok),
+            (Poll::Pending, Poll::Pending) => Poll::Pending,
         }
     })
     .await;

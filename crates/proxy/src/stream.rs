@@ -31,6 +31,10 @@ impl Pipe for Stream {
     fn reset(&mut self) {
         self.pipe().get_mut().reset();
     }
+
+    fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.pipe().get_mut().poll_gone(cx)
+    }
 }
 
 impl AsyncRead for Stream {

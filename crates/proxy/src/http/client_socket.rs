@@ -15,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
+    sync::OwnedSemaphorePermit,
 };
 
 pub struct ClientSocket {
@@ -23,11 +24,13 @@ pub struct ClientSocket {
     pub unread: Bytes,
     /// Whether the last write had to wait, which means that hyper holds unsent bytes.
     pub backed_up: Arc<AtomicBool>,
+    /// Counts it against its listener's limit.
+    pub slot: OwnedSemaphorePermit,
 }
 
 impl ClientSocket {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket, unread: Bytes::new(), backed_up: Arc::default() }
+    pub fn new(socket: TcpStream, slot: OwnedSemaphorePermit) -> Self {
+        Self { socket, unread: Bytes::new(), backed_up: Arc::default(), slot }
     }
 
     /// `read` is what hyper had read and not parsed.

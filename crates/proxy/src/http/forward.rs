@@ -8,7 +8,7 @@ use hyper::body::Body as _;
 use kafila_model::PathFault;
 use tokio_util::sync::CancellationToken;
 
-use super::{Dialect, body::Body};
+use super::{Dialect, body::Body, pool::Reuse};
 use crate::{
     balancer::{Attempts, Balancer, Failure},
     peer::Peer,
@@ -16,6 +16,8 @@ use crate::{
 
 enum Outcome {
     Answered(Response<Body>),
+    /// The app had closed a pooled connection, as it may. Its others may be closing too.
+    Stale(Request<Body>),
     /// With the request, if it may be sent again.
     Failed(Option<Request<Body>>),
 }
@@ -26,9 +28,11 @@ pub(super) async fn forward(
     mut request: Request<Body>,
 ) -> Result<Response<Body>, Failure> {
     let mut attempts = balancer.attempts();
+    let mut reuse = if is_repeatable(&request) { Reuse::Any } else { Reuse::SurelyOpen };
     while let Some(peer) = attempts.next_peer() {
-        match attempt(peer, dialect, request, &mut attempts).await {
+        match attempt(peer, dialect, reuse, request, &mut attempts).await {
             Outcome::Answered(response) => return Ok(response),
+            Outcome::Stale(again) => (request, reuse) = (again, Reuse::Never),
             Outcome::Failed(Some(again)) => request = again,
             Outcome::Failed(None) => break,
         }
@@ -39,10 +43,11 @@ pub(super) async fn forward(
 async fn attempt(
     peer: Arc<Peer>,
     dialect: Dialect,
+    reuse: Reuse,
     request: Request<Body>,
     attempts: &mut Attempts<'_>,
 ) -> Outcome {
-    let (mut lease, reused) = match peer.pool.find(dialect) {
+    let (mut lease, reused) = match peer.pool.find(dialect, reuse) {
         Some(lease) => (lease, true),
         None => match peer.pool.dial(&peer, dialect).await {
             Ok(lease) => (lease, false),
@@ -75,15 +80,21 @@ async fn attempt(
     if unsent.is_some() {
         lease.recall().cancel();
     }
-    if reused && unsent.is_some() {
-        // The app had closed a pooled connection, as it may. The pool is one shorter for it.
-    } else if error.is_user() || (reused && copy.is_some()) {
-        // The client broke off, or the app may have closed as the request was on its way.
-        attempts.count(Failure::Exchange(error));
-    } else {
-        attempts.exchange_broke(peer, error);
+    match unsent.or(copy) {
+        Some(again) if reused && !error.is_parse() => {
+            lease.recall().cancel();
+            Outcome::Stale(again)
+        }
+        // The client broke off.
+        again if error.is_user() => {
+            attempts.count(Failure::Exchange(error));
+            Outcome::Failed(again)
+        }
+        again => {
+            attempts.exchange_broke(peer, error);
+            Outcome::Failed(again)
+        }
     }
-    Outcome::Failed(unsent.or(copy))
 }
 
 /// Lets a repeatable request go elsewhere long before its tunnel is abandoned.
@@ -97,8 +108,12 @@ async fn tunnel_goes_silent(peer: &Peer, recall: Option<CancellationToken>) -> P
     pending().await
 }
 
+fn is_repeatable(request: &Request<Body>) -> bool {
+    request.method().is_idempotent() && request.body().is_end_stream()
+}
+
 fn copy_if_repeatable(request: &Request<Body>) -> Option<Request<Body>> {
-    (request.method().is_idempotent() && request.body().is_end_stream()).then(|| {
+    is_repeatable(request).then(|| {
         let mut copy = Request::new(Body::default());
         *copy.method_mut() = request.method().clone();
         *copy.uri_mut() = request.uri().clone();

@@ -10,6 +10,7 @@ mod refusal;
 mod request;
 mod server;
 
+pub use client_socket::ClientSocket;
 pub use hosts::Hosts;
 pub use pool::Pool;
 pub use server::serve;

@@ -23,9 +23,11 @@ use crate::{
     tally::{Mark, Tally},
 };
 
-/// An unused connection is closed after this long, or at most twice this. That is under the minute
-/// after which many servers close theirs, and a close from their side can race a request.
+/// An unused connection is closed after this long, or at most twice this.
 const IDLE_LIMIT: Duration = Duration::from_secs(25);
+/// A request that cannot be repeated is lost if it meets the app's close. Apps keep a connection
+/// for a second at the least, whether or not they announce it, so one this young is safe.
+const SURELY_OPEN: Duration = Duration::from_millis(500);
 /// Bounds the descriptors that a burst leaves behind.
 const MAX_IDLE: usize = 512;
 /// What HTTP/2 asks every server to allow. More requests get another connection, so that
@@ -45,6 +47,18 @@ pub struct Kept<S> {
     sender: S,
     recall: CancellationToken,
     last_used: Instant,
+    /// When the last response began. The app may have counted it as idle from then, however long
+    /// the client took to read.
+    answered: Instant,
+}
+
+/// Which pooled connections a request may take.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reuse {
+    Any,
+    /// Not an HTTP/1 connection that the app may be about to close. In HTTP/2 it gives notice.
+    SurelyOpen,
+    Never,
 }
 
 /// A connection, or a share of one, for one exchange.
@@ -54,9 +68,10 @@ pub enum Lease {
 }
 
 impl Pool {
-    pub(super) fn find(self: &Arc<Self>, dialect: Dialect) -> Option<Lease> {
+    pub(super) fn find(self: &Arc<Self>, dialect: Dialect, reuse: Reuse) -> Option<Lease> {
         match dialect {
-            Dialect::Http1 => self.find_http1(),
+            _ if reuse == Reuse::Never => None,
+            Dialect::Http1 => self.find_http1(reuse),
             Dialect::Http2 => self.find_http2(),
         }
     }
@@ -75,11 +90,14 @@ impl Pool {
         }
     }
 
-    fn find_http1(self: &Arc<Self>) -> Option<Lease> {
+    fn find_http1(self: &Arc<Self>, reuse: Reuse) -> Option<Lease> {
         let mut idle = self.http1.lock();
         // One that is not ready is still sending the last request's body.
         let index = idle.iter().rposition(|k| k.sender.is_ready() && !k.recall.is_cancelled())?;
-        Some(Lease::Http1 { kept: idle.remove(index), pool: self.clone() })
+        // If it will not do it is closed, so that the new one does not swell the pool.
+        let kept = idle.remove(index);
+        let will_do = reuse == Reuse::Any || kept.answered.elapsed() < SURELY_OPEN;
+        will_do.then(|| Lease::Http1 { kept, pool: self.clone() })
     }
 
     fn find_http2(&self) -> Option<Lease> {
@@ -99,7 +117,7 @@ impl Pool {
             .await
             .map_err(handshake_fault)?;
         tokio::spawn(drive(Arc::downgrade(self), connection.with_upgrades(), interest));
-        let kept = Kept { sender, recall, last_used: Instant::now() };
+        let kept = Kept::new(sender, recall);
         Ok(Lease::Http1 { kept, pool: self.clone() })
     }
 
@@ -113,8 +131,7 @@ impl Pool {
             .handshake(TokioIo::new(stream))
             .await
             .map_err(handshake_fault)?;
-        let (mut kept, streams) =
-            (Kept { sender, recall, last_used: Instant::now() }, Tally::default());
+        let (mut kept, streams) = (Kept::new(sender, recall), Tally::default());
         let lease = kept.share(&streams);
         self.http2.lock().push((kept, streams));
         tokio::spawn(drive(Arc::downgrade(self), connection, interest));
@@ -137,6 +154,13 @@ impl Pool {
         self.http2.lock().retain(|(kept, streams)| {
             !kept.recall.is_cancelled() && (streams.count() > 0 || is_fresh(kept.last_used))
         });
+    }
+}
+
+impl<S> Kept<S> {
+    fn new(sender: S, recall: CancellationToken) -> Self {
+        let now = Instant::now();
+        Self { sender, recall, last_used: now, answered: now }
     }
 }
 
@@ -178,7 +202,11 @@ impl Lease {
         request: Request<Body>,
     ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
         match self {
-            Self::Http1 { kept, .. } => kept.sender.try_send_request(request).await,
+            Self::Http1 { kept, .. } => {
+                let response = kept.sender.try_send_request(request).await;
+                kept.answered = Instant::now();
+                response
+            }
             Self::Http2 { sender, .. } => sender.try_send_request(request).await,
         }
     }

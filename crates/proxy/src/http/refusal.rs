@@ -5,7 +5,7 @@ use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use kafila_model::PathFault;
 
 use super::body::Body;
-use crate::balancer::Failure;
+use crate::{balancer::Failure, peer::is_local};
 
 pub enum Refusal {
     Malformed(&'static str),
@@ -25,6 +25,7 @@ impl From<Failure> for Refusal {
             }
             Failure::Dial(PathFault::Transport(_)) => "the instance's node is unreachable",
             Failure::Dial(PathFault::WrongIdentity(_)) => "a certificate is missing or wrong",
+            Failure::Dial(fault) if is_local(&fault) => "a node is short of resources",
             Failure::Dial(PathFault::App(_)) => "cannot connect to the instance",
             Failure::Exchange(error) if error.is_parse() => "the instance's answer is malformed",
             Failure::Exchange(_) => "the instance failed before it answered",

@@ -117,7 +117,9 @@ async fn splice(client: OnUpgrade, app: OnUpgrade) {
     let Ok((client, app)) = tokio::try_join!(client, app) else { return };
     let ends = (client.downcast::<TokioIo<ClientSocket>>(), app.downcast::<TokioIo<Stream>>());
     let (Ok(client), Ok(app)) = ends else { return };
-    let ClientSocket { socket, unread, .. } = ClientSocket::take_back(client.io, &client.read_buf);
+    let ClientSocket { socket, unread, slot, .. } =
+        ClientSocket::take_back(client.io, &client.read_buf);
     drop(client.read_buf);
     relay(End::after(socket, unread), End::after(app.io.into_inner(), app.read_buf)).await;
+    drop(slot);
 }

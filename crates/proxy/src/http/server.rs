@@ -28,7 +28,6 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::AsyncReadExt,
-    net::TcpStream,
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -41,12 +40,6 @@ use super::{
 };
 use crate::{handler::Handler, tally::Tally};
 
-/// How long a request's head may take once it has begun: ample for a poor link, and a bound on
-/// what a deliberately slow client can hold.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a connection may wait for a request. It is Envoy's default, and longer than an outside
-/// load balancer's, which must be the one to close or it would race a request against the close.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// Long enough that a busy connection never pays for new buffers.
 const PARK_AFTER: Duration = Duration::from_secs(1);
 /// The requests that one HTTP/2 client may have open. Above the usual hundred, for gRPC's streams.
@@ -58,29 +51,37 @@ struct Session {
     /// The bodies, either way, and the responses that are still awaited.
     busy: Tally,
     requests: AtomicU64,
+    head_timeout: Duration,
     closed: CancellationToken,
 }
 
 pub async fn serve(
-    socket: TcpStream,
+    socket: ClientSocket,
     address: IpAddr,
     handler: Arc<ArcSwap<Handler>>,
+    head_timeout: Duration,
     closed: CancellationToken,
 ) {
     let client = Arc::new(Client::new(address, handler));
-    let session = Session { client, busy: Tally::default(), requests: AtomicU64::new(0), closed };
-    if let Err(error) = session.run(ClientSocket::new(socket)).await {
+    let session = Session {
+        client,
+        busy: Tally::default(),
+        requests: AtomicU64::new(0),
+        head_timeout,
+        closed,
+    };
+    if let Err(error) = session.run(socket).await {
         tracing::debug!("a connection from {address} ended: {error}");
     }
 }
 
 impl Session {
     async fn run(&self, mut io: ClientSocket) -> io::Result<()> {
-        if !self.has_more(&io).await? {
+        if !timeout(self.head_timeout, self.has_more(&io)).await?? {
             return Ok(());
         }
         // Each is boxed so that a parked connection's task is small.
-        if Box::pin(timeout(HEAD_TIMEOUT, starts_http2(&mut io))).await?? {
+        if Box::pin(timeout(self.head_timeout, starts_http2(&mut io))).await?? {
             return Box::pin(self.http2(io)).await.map_err(io::Error::other);
         }
         while let Some(parked) = Box::pin(self.http1(io)).await.map_err(io::Error::other)? {
@@ -100,7 +101,7 @@ impl Session {
         let mut first = [0];
         tokio::select! {
             biased;
-            peeked = timeout(IDLE_TIMEOUT, io.socket.peek(&mut first)) => Ok(peeked?? > 0),
+            peeked = io.socket.peek(&mut first) => Ok(peeked? > 0),
             () = self.closed.cancelled() => Ok(false),
         }
     }
@@ -123,18 +124,8 @@ impl Session {
             .max_header_list_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(io), service_fn(|request| self.respond(request)));
         let mut connection = pin!(connection);
-        let idle = async {
-            loop {
-                let seen = self.requests.load(Relaxed);
-                sleep(IDLE_TIMEOUT).await;
-                if self.requests.load(Relaxed) == seen && self.busy.count() == 0 {
-                    break;
-                }
-            }
-        };
         tokio::select! {
             outcome = &mut connection => outcome,
-            () = idle => Ok(()),
             () = self.closed.cancelled() => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
@@ -147,9 +138,11 @@ impl Session {
         let backed_up = io.backed_up.clone();
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
+            .header_read_timeout(self.head_timeout)
             .max_header_size(MAX_HEAD_BYTES as usize)
-            .half_close(true)
+            // A client that has gone looks like one that has half-closed, and its request must not
+            // wait on the app for ever. An upgraded connection is past this.
+            .half_close(false)
             .serve_connection(TokioIo::new(io), service_fn(|request| self.respond(request)))
             .with_upgrades();
         // Parking restarts the head's timeout, so it takes a whole request to earn it.

@@ -1,16 +1,16 @@
 //! The probes. A good path is hardly dialled again: a recall, a silent tunnel or a failed call
 //! says when it needs to be.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use kafila_model::{Backoff, SpiffeId};
 use tokio::time::{sleep, timeout};
 
 use super::Reporter;
 use crate::{
-    backoff::Backoff,
     mesh::Mesh,
     peer::{Connection, Peer, Tenure},
-    tunnel::{self, LinkKey},
+    tunnel,
 };
 
 /// The least time between two probes, whatever prompts them.
@@ -19,20 +19,29 @@ const SPACING: Duration = Duration::from_millis(25);
 const RETRY: Backoff = Backoff::new(SPACING, Duration::from_secs(2));
 /// Catches an app with no check and no traffic that has stopped listening.
 const REFRESH: Duration = Duration::from_secs(60);
-/// How long an empty node is probed before it is forgotten: it may have been removed for good.
-const NODE_PATIENCE: Duration = Duration::from_secs(3600);
+/// A node that answers vouches for the gateway, and must stop well before a move is due.
+const WITNESS_REFRESH: Duration = Duration::from_secs(5);
+/// Time for a bad verdict to reach the server, and for a table that lists its node to come back.
+const HANDOVER: Duration = Duration::from_secs(15);
+
+/// How a node is probed as a whole: by a handshake with its proxy.
+#[derive(Clone, PartialEq)]
+pub(super) struct Knock {
+    pub caller: SpiffeId,
+    pub address: SocketAddr,
+}
 
 /// Connects to the app as real traffic does, and hangs up without a word.
 pub(super) async fn instance(peer: Arc<Peer>, reporter: Reporter) {
     let mut retry = RETRY;
     loop {
         let outcome = peer.dial(Tenure::Kept).await;
-        peer.probed(outcome.is_ok());
+        peer.probed(outcome.as_ref().err());
         reporter.report(outcome.as_ref().err().cloned());
         match outcome {
             Ok(Connection { stream, recall }) => {
                 drop(stream);
-                retry = RETRY;
+                retry.reset();
                 let _interest = recall.drop_guard_ref();
                 tokio::select! {
                     () = recall.cancelled() => {}
@@ -42,22 +51,30 @@ pub(super) async fn instance(peer: Arc<Peer>, reporter: Reporter) {
             }
             Err(_) => tokio::select! {
                 () = peer.doubt.notified() => {}
-                () = retry.wait() => {}
+                () = sleep(retry.next_pause()) => {}
             },
         }
         sleep(SPACING).await;
     }
 }
 
-/// Shakes hands with the proxy of a node that was out of reach when its last instance left.
-pub(super) async fn node(mesh: Arc<Mesh>, link: LinkKey, reporter: Reporter) {
-    let reached = async {
-        let mut retry = RETRY;
-        while let Err(fault) = tunnel::knock(&mesh, &link, reporter.path.node).await {
-            reporter.report(Some(fault));
-            retry.wait().await;
-        }
-    };
-    timeout(NODE_PATIENCE, reached).await.ok();
+pub(super) async fn listed(mesh: Arc<Mesh>, knock: Knock, reporter: Reporter) {
+    loop {
+        until_answered(&mesh, &knock, &reporter).await;
+        reporter.report(None);
+        sleep(WITNESS_REFRESH).await;
+    }
+}
+
+pub(super) async fn vacated(mesh: Arc<Mesh>, knock: Knock, reporter: Reporter) {
+    timeout(HANDOVER, until_answered(&mesh, &knock, &reporter)).await.ok();
     reporter.finish();
+}
+
+async fn until_answered(mesh: &Mesh, Knock { caller, address }: &Knock, reporter: &Reporter) {
+    let mut retry = RETRY;
+    while let Err(fault) = tunnel::knock(mesh, caller, reporter.path.node, *address).await {
+        reporter.report(Some(fault));
+        sleep(retry.next_pause()).await;
+    }
 }

@@ -30,8 +30,6 @@ const SIDECAR_PING: Duration = Duration::from_secs(5);
 const DOUBT_AFTER: Duration = Duration::from_millis(1500);
 /// The connections that a tunnel already carries get this much longer, to outlast a brief outage.
 const ABANDON_AFTER: Duration = Duration::from_secs(15);
-/// An unused tunnel closes. It is worth a few pings to save a regular caller its handshakes.
-const IDLE_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Tunnel {
     sender: SendRequest<Bytes>,
@@ -115,11 +113,11 @@ impl Tunnel {
         }
     }
 
-    pub fn is_worth_keeping(&mut self) -> bool {
+    pub fn is_worth_keeping(&mut self, unused_limit: Duration) -> bool {
         if self.seats.count() > 0 {
             self.last_used = Instant::now();
         }
-        !self.retired.is_cancelled() && self.last_used.elapsed() < IDLE_LIMIT
+        !self.retired.is_cancelled() && self.last_used.elapsed() < unused_limit
     }
 }
 
@@ -167,6 +165,7 @@ impl Monitor {
     /// Returns when the tunnel is to be abandoned.
     async fn run(&self, mut pings: PingPong) {
         let interval = if self.link.key.for_gateway { GATEWAY_PING } else { SIDECAR_PING };
+        let interval = interval.min(self.link.mesh.limits.unused_tunnel);
         loop {
             sleep_until(self.heard.at() + interval).await;
             if self.is_leaf_replaced() {
@@ -187,7 +186,7 @@ impl Monitor {
         self.heard.silence(DOUBT_AFTER).await;
         // A retired tunnel that is still catching up says nothing about its successor.
         if !self.retired.is_cancelled() {
-            self.link.ejection.fail(0);
+            self.link.reach.lose(&self.link, None);
         }
         self.silent.cancel();
         self.retire();

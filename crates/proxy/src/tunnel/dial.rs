@@ -2,13 +2,13 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use kafila_model::{NodeId, PathFault, SpiffeId};
+use kafila_model::{DialFault, NodeId, PathFault, SpiffeId};
 use kafila_routes::{Net, Socket, Target};
 use rustls::{AlertDescription, pki_types::ServerName, sign::CertifiedKey};
 use tokio::{io::AsyncBufReadExt, time::timeout};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use super::{LinkKey, heard::Monitored, wire::server_name};
+use super::{heard::Monitored, wire::server_name};
 use crate::mesh::Mesh;
 
 /// Allows for one lost SYN, and still finds a dead path within three seconds.
@@ -31,7 +31,10 @@ pub async fn dial(
     let handshake = async {
         let target = Target::Socket(Socket { net: Net::Host, address });
         let socket = mesh.connect(&target).await;
-        let socket = socket.map_err(|fault| PathFault::Transport(fault.to_string()))?;
+        let socket = socket.map_err(|fault| match fault {
+            DialFault::Local(_) => PathFault::App(fault),
+            _ => PathFault::Transport(fault.to_string()),
+        })?;
         let secured = async {
             let config = keyring.client(leaf.clone(), wanted).map_err(io::Error::other)?;
             let name = ServerName::try_from(server_name(wanted)).map_err(io::Error::other)?;
@@ -48,10 +51,15 @@ pub async fn dial(
     Ok(Dialled { tls: timeout(DIAL_TIMEOUT, handshake).await.map_err(late)??, leaf })
 }
 
-/// Whether the node at the far end of a link answers as itself, with no instance to ask for.
-pub async fn knock(mesh: &Mesh, link: &LinkKey, node: NodeId) -> Result<(), PathFault> {
-    let keyring = mesh.keyring.load_full().ok_or_else(|| uncertified(&link.caller))?;
-    dial(mesh, &link.caller, &keyring.cluster.proxy_identity(node), link.address).await.map(drop)
+/// Whether a node answers as itself, with no instance to ask for.
+pub async fn knock(
+    mesh: &Mesh,
+    caller: &SpiffeId,
+    node: NodeId,
+    address: SocketAddr,
+) -> Result<(), PathFault> {
+    let keyring = mesh.keyring.load_full().ok_or_else(|| uncertified(caller))?;
+    dial(mesh, caller, &keyring.cluster.proxy_identity(node), address).await.map(drop)
 }
 
 /// Not a transport fault: moving the instance would not help.

@@ -107,9 +107,10 @@ impl Keyring {
             return Err("it does not speak the tunnel's protocol");
         }
         let caller = session.peer_certificates().and_then(|chain| identity_of(chain.first()?));
-        let domain = format!("spiffe://{}/", self.cluster.trust_domain());
-        if !caller.is_some_and(|caller| caller.starts_with(&domain)) {
-            return Err("its certificate names no identity of this cluster");
+        // Nodes and servers have certificates from the same root, and no business with a service.
+        let services = format!("spiffe://{}/ns/", self.cluster.trust_domain());
+        if !caller.is_some_and(|caller| caller.starts_with(&services) && caller.contains("/svc/")) {
+            return Err("its certificate names no service of this cluster");
         }
         let served = session.server_name().and_then(|name| self.leaves.0.get(name));
         served.map(|(identity, _)| identity.clone()).ok_or("it asked for no identity")

@@ -5,8 +5,11 @@ use std::{net::SocketAddr, sync::Arc};
 use kafila_model::{PathFault, SpiffeId};
 use parking_lot::Mutex;
 
-use super::client::{Seat, Tunnel};
-use crate::{ejection::Ejection, mesh::Mesh, shared_dial::SharedDial};
+use super::{
+    Reach,
+    client::{Seat, Tunnel},
+};
+use crate::{ejection::Ejection, mesh::Mesh, peer::is_local, shared_dial::SharedDial};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct LinkKey {
@@ -20,8 +23,9 @@ pub struct LinkKey {
 pub struct Link {
     pub key: LinkKey,
     pub(super) mesh: Arc<Mesh>,
-    /// Takes all the node's instances out of rotation at once.
-    pub(super) ejection: Ejection,
+    pub reach: Arc<Reach>,
+    /// For a node that answers, but not as it should.
+    ejection: Ejection,
     /// Those that take new connections.
     tunnels: Mutex<Vec<Tunnel>>,
     dialling: SharedDial,
@@ -34,19 +38,24 @@ impl PartialEq for Link {
 }
 
 impl Link {
-    pub fn new(mesh: Arc<Mesh>, key: LinkKey) -> Arc<Self> {
+    pub fn new(mesh: Arc<Mesh>, key: LinkKey, reach: Arc<Reach>) -> Arc<Self> {
         let (tunnels, dialling) = Default::default();
-        Arc::new(Self { key, mesh, ejection: Ejection::new(), tunnels, dialling })
+        Arc::new(Self { key, mesh, reach, ejection: Ejection::new(), tunnels, dialling })
     }
 
     pub fn is_ejected(&self) -> bool {
-        self.ejection.is_ejected()
+        self.reach.is_lost() || self.ejection.is_ejected()
     }
 
     pub async fn seat(self: &Arc<Self>) -> Result<Seat, PathFault> {
         let find = || self.tunnels.lock().iter_mut().find_map(Tunnel::free_seat);
         let dial = || async {
-            let mut tunnel = Tunnel::dial(self).await.inspect_err(|_| self.ejection.fail(0))?;
+            // A gateway dials regardless, because its verdicts must be its own.
+            if let Some(fault) = self.reach.fault().filter(|_| !self.key.for_gateway) {
+                return Err(fault);
+            }
+            let mut tunnel = Tunnel::dial(self).await.inspect_err(|fault| self.failed(fault))?;
+            self.reach.regain();
             self.ejection.succeed();
             let seat = tunnel.seat();
             self.tunnels.lock().push(tunnel);
@@ -55,8 +64,18 @@ impl Link {
         self.dialling.find_or(find, dial).await
     }
 
+    fn failed(&self, fault: &PathFault) {
+        match fault {
+            PathFault::Transport(_) => self.reach.lose(self, Some(fault.clone())),
+            _ if is_local(fault) => {}
+            _ => self.ejection.fail(0),
+        }
+    }
+
     /// Lets go of the tunnels that are retired or long unused. Each closes after its last stream.
     pub(super) fn sweep(&self) {
-        self.tunnels.lock().retain_mut(Tunnel::is_worth_keeping);
+        self.tunnels
+            .lock()
+            .retain_mut(|tunnel| tunnel.is_worth_keeping(self.mesh.limits.unused_tunnel));
     }
 }

@@ -20,8 +20,6 @@ use crate::{
     relay::{End, relay},
 };
 
-/// Until it has shaken hands, anyone can hold a socket. A real caller gives up sooner.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Callers ping a quiet tunnel, and have abandoned it by this time.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// A fatal `access_denied` alert: what rustls sends when it has no certificate for a name.
@@ -31,14 +29,17 @@ type Fault = Box<dyn Error + Send + Sync>;
 type Connection = h2::server::Connection<TlsStream<Monitored>, Bytes>;
 
 pub async fn serve(socket: TcpStream, from: SocketAddr, mesh: Arc<Mesh>) {
-    if let Err(fault) = run(Monitored::new(socket), mesh).await {
+    if let Err(fault) = run(Monitored::new(socket), from, mesh).await {
         tracing::debug!("a tunnel from {from} ended: {fault}");
     }
 }
 
-async fn run(socket: Monitored, mesh: Arc<Mesh>) -> Result<(), Fault> {
+async fn run(socket: Monitored, from: SocketAddr, mesh: Arc<Mesh>) -> Result<(), Fault> {
     let heard = socket.heard.clone();
-    let (mut connection, wanted) = timeout(HANDSHAKE_TIMEOUT, handshake(socket, &mesh)).await??;
+    // Boxed so that a tunnel does not keep its handshake's memory.
+    let handshake = Box::pin(timeout(mesh.limits.handshake_timeout, handshake(socket, &mesh)));
+    let outcome = mesh.lobby.host(from.ip(), handshake).await;
+    let (mut connection, wanted) = outcome.ok_or("too many handshakes were under way")???;
     let streams = async {
         while let Some(stream) = connection.accept().await {
             let (request, respond) = stream?;

@@ -38,6 +38,10 @@ impl Pipe for TunnelStream {
     fn reset(&mut self) {
         self.send.send_reset(Reason::CONNECT_ERROR);
     }
+
+    fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.send.poll_reset(cx).map(drop)
+    }
 }
 
 impl AsyncRead for TunnelStream {

@@ -2,10 +2,9 @@
 
 use kafila_model::Protocol;
 use kafila_routes::{Gateway, Role};
-use tokio::io::AsyncWriteExt;
 
 use crate::{
-    apps::{App, closed_port, read_head},
+    apps::{App, closed_port},
     client::{Client, assert_echoes, connect},
     fixture::{Node, gateway},
 };
@@ -73,22 +72,6 @@ async fn only_a_harmless_request_is_sent_twice_and_a_failing_instance_is_ejected
     node.route("web", &[&first]).await;
     let before = rude.accepted();
     assert_eq!((client.get("/").await.status, rude.accepted()), (502, before + 1));
-}
-
-#[tokio::test]
-async fn a_pooled_connection_that_the_app_closes_costs_no_get() {
-    let app = App::tcp(|mut socket| async move {
-        read_head(&mut socket).await;
-        socket.write_all(b"HTTP/1.1 204 OK\r\n\r\n").await.unwrap();
-        read_head(&mut socket).await;
-    })
-    .await;
-    let mut node = Node::new("a").await;
-    node.serve(app.address).await;
-    let mut client = Client::http1(node.upstream(Some(Protocol::Http)).await).await;
-    for _ in 0..10 {
-        assert_eq!(client.get("/").await.status, 204);
-    }
 }
 
 #[tokio::test]

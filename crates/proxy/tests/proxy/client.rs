@@ -114,6 +114,14 @@ pub fn open_body() -> (mpsc::UnboundedSender<Frame<Bytes>>, Body) {
     (sender, StreamBody::new(frames).boxed())
 }
 
+/// Writes, and reads to the end.
+pub async fn ask(mut socket: TcpStream, text: &str) -> String {
+    socket.write_all(text.as_bytes()).await.unwrap();
+    let mut answer = String::new();
+    soon(socket.read_to_string(&mut answer)).await.unwrap();
+    answer
+}
+
 /// Writes, half-closes, and reads to the end.
 pub async fn exchange(mut socket: TcpStream, text: &str) -> String {
     socket.write_all(text.as_bytes()).await.unwrap();

@@ -12,14 +12,17 @@ use async_trait::async_trait;
 use kafila_model::{
     AllocId, Cluster, ClusterId, DialFault, InstanceId, NodeId, PathVerdict, Protocol, SpiffeId,
 };
-use kafila_proxy::{Proxy, Sockets};
+use kafila_proxy::{Limits, Proxy, Sockets};
 use kafila_routes::{
     Credentials, Endpoint, Gateway, HostPattern, HostRoute, Leaf, Listener, LocalInstance, Net,
     Role, Site, Socket, Table, Target,
 };
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SanType};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
@@ -74,21 +77,31 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
 
 /// Hands over listeners that were bound beforehand, so that no test guesses at a free port.
 #[derive(Default)]
-pub struct Loopback(pub Mutex<HashMap<SocketAddr, TcpListener>>);
+pub struct Loopback {
+    pub listeners: Mutex<HashMap<SocketAddr, TcpListener>>,
+    /// What dialling these addresses ends in.
+    pub faults: Mutex<HashMap<SocketAddr, DialFault>>,
+    /// How many dials have ended so.
+    pub failed: watch::Sender<usize>,
+}
 
 #[async_trait]
 impl Sockets for Loopback {
     async fn listener(&self, socket: Socket) -> io::Result<TcpListener> {
-        self.0.lock().remove(&socket.address).ok_or(io::ErrorKind::AddrInUse.into())
+        self.listeners.lock().remove(&socket.address).ok_or(io::ErrorKind::AddrInUse.into())
     }
 
     async fn connect(&self, target: &Target) -> Result<TcpStream, DialFault> {
         let Target::Socket(Socket { address, .. }) = *target else { panic!("{target:?}") };
+        if let Some(fault) = self.faults.lock().get(&address) {
+            self.failed.send_modify(|count| *count += 1);
+            return Err(fault.clone());
+        }
         TcpStream::connect(address).await.map_err(|_| DialFault::Refused(address))
     }
 }
 
-/// It calls as `edge`, and can prove that and `web`.
+/// It calls as `edge`, and can prove that, `web` and `api`.
 pub struct Node {
     pub proxy: Proxy,
     pub table: Table,
@@ -99,15 +112,23 @@ pub struct Node {
 
 impl Node {
     pub async fn new(zone: &str) -> Self {
-        let node = Self::uncertified(zone).await;
+        Self::limited(zone, Limits::default()).await
+    }
+
+    pub async fn limited(zone: &str, limits: Limits) -> Self {
+        let node = Self::start(zone, limits).await;
         node.certify();
         node
     }
 
     pub async fn uncertified(zone: &str) -> Self {
+        Self::start(zone, Limits::default()).await
+    }
+
+    async fn start(zone: &str, limits: Limits) -> Self {
         let sockets = Arc::new(Loopback::default());
         let table = Table { node: NodeId::random(), zone: Some(zone.into()), ..Table::default() };
-        let proxy = Proxy::new(sockets.clone());
+        let proxy = Proxy::with_limits(sockets.clone(), limits);
         let mut node = Self { proxy, table, sockets, alloc: AllocId::random() };
         node.table.tunnel = Some(node.reserve().await);
         node.apply().await;
@@ -116,7 +137,8 @@ impl Node {
 
     pub fn certify(&self) {
         let own = AUTHORITY.cluster.proxy_identity(self.table.node);
-        let credentials = AUTHORITY.credentials([own, identity("edge"), identity("web")]);
+        let credentials =
+            AUTHORITY.credentials([own, identity("edge"), identity("web"), identity("api")]);
         self.proxy.set_credentials(credentials).unwrap();
     }
 
@@ -127,7 +149,7 @@ impl Node {
 
     async fn reserve(&self) -> Socket {
         let (listener, address) = listen().await;
-        self.sockets.0.lock().insert(address, listener);
+        self.sockets.listeners.lock().insert(address, listener);
         socket(address)
     }
 

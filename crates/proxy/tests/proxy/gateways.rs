@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{
     apps::{App, closed_port, read_head},
-    client::{Client, assert_echoes, connect, exchange},
+    client::{Client, ask, assert_echoes, connect, exchange},
     fixture::{Node, gateway, listen, socket, soon},
 };
 
@@ -151,9 +151,9 @@ async fn a_new_table_keeps_connections_and_a_removed_listener_closes() {
     let relayed = node.open(Role::Relay(Target::Socket(socket(echo.address)))).await;
     let http = node.upstream(Some(Protocol::Http)).await;
     let (mut client, mut stream) = (Client::http1(http).await, connect(relayed).await);
-    assert_eq!(client.spread(2).await, "old=2");
+    assert_eq!(client.get("/").await.header("app"), "old");
     node.apply().await;
-    assert_eq!((&*client.spread(2).await, old.accepted()), ("old=2", 1));
+    assert_eq!((client.get("/").await.header("app"), old.accepted()), ("old", 1));
     node.serve(new.address).await;
     assert_eq!(client.spread(2).await, "new=2");
 
@@ -169,6 +169,33 @@ async fn a_new_table_keeps_connections_and_a_removed_listener_closes() {
 }
 
 #[tokio::test]
+async fn a_removed_listener_tells_http2_clients_to_go_away_and_finishes_their_requests() {
+    let app = App::http("web").await;
+    let mut node = Node::new("a").await;
+    node.serve(app.address).await;
+    let socket = connect(node.gateway(Protocol::Grpc).await).await;
+    let (mut sender, connection) = h2::client::handshake(socket).await.unwrap();
+    tokio::spawn(connection);
+    let request = http::Request::post("http://a/").body(()).unwrap();
+    let (response, mut body) = sender.send_request(request, false).unwrap();
+    let mut echoed = soon(response).await.unwrap().into_body();
+    node.listeners().clear();
+    node.apply().await;
+    let refusal = soon(async {
+        loop {
+            match sender.clone().ready().await {
+                Ok(_) => tokio::task::yield_now().await,
+                Err(refusal) => break refusal,
+            }
+        }
+    })
+    .await;
+    assert!(refusal.is_go_away() && refusal.reason() == Some(h2::Reason::NO_ERROR), "{refusal}");
+    body.send_data("last words".into(), true).unwrap();
+    assert_eq!(soon(echoed.data()).await.unwrap().unwrap(), "last words");
+}
+
+#[tokio::test]
 async fn a_listener_that_failed_is_tried_by_the_next_table() {
     let (echo, (listener, address)) = (App::echo().await, listen().await);
     let mut node = Node::new("a").await;
@@ -176,7 +203,7 @@ async fn a_listener_that_failed_is_tried_by_the_next_table() {
     node.listeners().push(Listener { socket: socket(address), role });
     let failures = node.proxy.apply(node.table.clone()).await;
     assert_eq!(failures.into_keys().collect::<Vec<_>>(), [socket(address)]);
-    node.sockets.0.lock().insert(address, listener);
+    node.sockets.listeners.lock().insert(address, listener);
     node.apply().await;
     assert_echoes(&mut connect(address).await).await;
 }
@@ -191,12 +218,12 @@ async fn a_connection_survives_being_parked_at_any_point() {
     for piece in [
         "GET /1 HTTP/1.1\r\nhost: a\r\n\r\n",
         "GET /2 HTTP/1.1\r\nhost: a\r\n\r\nPOST /3 HT",
-        "TP/1.1\r\nhost: a\r\ncontent-length: 4\r\n\r\nbo",
+        "TP/1.1\r\nhost: a\r\nconnection: close\r\ncontent-length: 4\r\n\r\nbo",
     ] {
         socket.write_all(piece.as_bytes()).await.unwrap();
         sleep(Duration::from_millis(1300)).await;
     }
-    let answers = exchange(socket, "dy").await;
+    let answers = ask(socket, "dy").await;
     assert_eq!(answers.matches("200 OK").count(), 3, "{answers}");
     assert!(answers.contains("seen-uri: /3") && answers.ends_with("body"), "{answers}");
 }

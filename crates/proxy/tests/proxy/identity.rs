@@ -66,7 +66,7 @@ async fn a_node_that_proves_something_else_is_not_believed() {
 }
 
 #[tokio::test]
-async fn a_caller_from_outside_the_cluster_is_refused() {
+async fn only_a_service_of_the_cluster_may_call() {
     let (mut a, mut b, app) = (Node::new("a").await, Node::new("b").await, App::echo().await);
     let mut foreign = Authority::new().credentials([identity("edge")]);
     foreign.cluster = AUTHORITY.cluster.clone();
@@ -80,9 +80,13 @@ async fn a_caller_from_outside_the_cluster_is_refused() {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, identity("web").as_bytes());
     let name: String = digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
     let name = ServerName::try_from(name + ".kafila").unwrap();
+    let domain = format!("spiffe://{}", AUTHORITY.cluster.trust_domain());
     for (caller, welcome) in [
         (Some(&*identity("edge")), true),
-        (Some("spiffe://elsewhere/svc/edge"), false),
+        (Some("spiffe://elsewhere/ns/default/dc/dc1/svc/edge"), false),
+        (Some(&*AUTHORITY.cluster.proxy_identity(there.node)), false),
+        (Some(&*format!("{domain}/node/{}", there.node)), false),
+        (Some(&*format!("{domain}/server")), false),
         (None, false),
     ] {
         let config = ClientConfig::builder_with_provider(default_provider().into())

@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     apps::{App, echo, read_head},
-    client::{Client, assert_echoes, connect, exchange, open_body},
+    client::{Client, ask, assert_echoes, connect, exchange, open_body},
     fixture::{caller_of, soon},
 };
 
@@ -121,7 +121,7 @@ async fn a_response_cut_short_does_not_look_whole() {
     for remote in [false, true] {
         let (mut node, _far) = caller_of(app.address, remote).await;
         let socket = connect(node.gateway(Protocol::Http).await).await;
-        let answer = exchange(socket, "GET / HTTP/1.1\r\nhost: a\r\n\r\n").await;
+        let answer = ask(socket, "GET / HTTP/1.1\r\nhost: a\r\n\r\n").await;
         assert!(!answer.ends_with("0\r\n\r\n") && !answer.contains("content-length"), "{answer}");
     }
 }

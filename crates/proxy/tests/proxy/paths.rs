@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use kafila_model::{DialFault, PathFault, Protocol};
+use kafila_model::{DialFault, NodeId, PathFault, PathVerdict, Protocol};
+use kafila_routes::{Endpoint, Gateway, Role};
 use tokio::time::{Instant, timeout};
 
 use crate::{
     apps::{App, closed_port},
     cable::Cable,
     client::{Client, assert_echoes, connect},
-    fixture::Node,
+    fixture::{Node, gateway, listen, soon},
 };
 
 #[tokio::test]
@@ -33,7 +34,7 @@ async fn verdicts_follow_the_instance_near_or_far() {
         if remote { &mut b } else { &mut a }.set_accepting(&endpoint, false).await;
         a.fault("not taking traffic").await;
         a.route("web", &[]).await;
-        assert!(a.proxy.paths().borrow().is_empty());
+        assert_eq!(Vec::from_iter(a.proxy.paths().borrow().values()), [&[]]);
     }
 }
 
@@ -98,19 +99,61 @@ async fn a_brief_outage_ends_no_connection_and_delays_only_new_ones() {
 }
 
 #[tokio::test]
-async fn an_unreachable_node_is_probed_once_it_is_empty() {
+async fn every_gateway_probes_the_listed_nodes_for_as_long_as_they_are_listed() {
     let (mut a, mut b, app) = (Node::new("a").await, Node::new("b").await, App::echo().await);
     let mut there = b.run("web", app.address).await;
     let cable = Cable::before(&mut there).await;
-    cable.cut(true);
-    a.route("web", &[&there]).await;
+    a.table.probes.insert(there.node, cable.entrance.address);
     a.gateway(Protocol::Tcp).await;
-    a.fault("unreachable").await;
-    a.route("web", &[]).await;
-    a.apply().await;
-    let [verdict] = &a.verdicts(|_| true).await[..] else { panic!("not one verdict") };
-    assert_eq!((verdict.node, &verdict.instance), (there.node, &None));
-    assert!(matches!(verdict.fault, Some(PathFault::Transport(_))));
+    a.open(Role::Ingress(Gateway { id: "other".into(), ..gateway(Protocol::Tcp, &[]) })).await;
+    a.good_paths(2).await;
+    cable.cut(true);
+    let verdicts = a.verdicts(|all| all.iter().all(is_unreachable)).await;
+    let paths =
+        Vec::from_iter(verdicts.iter().map(|v| (&*v.gateway, v.node, v.instance.is_none())));
+    assert_eq!(paths, [("edge", there.node, true), ("other", there.node, true)]);
     cable.cut(false);
-    a.good_paths(0).await;
+    a.good_paths(2).await;
+    a.table.probes.clear();
+    a.apply().await;
+    assert_eq!(a.verdicts(|_| true).await, []);
+    assert_eq!(app.accepted(), 0);
+}
+
+#[tokio::test]
+async fn a_node_stays_unreachable_when_its_last_instance_leaves() {
+    for listed_at_once in [false, true] {
+        let (mut a, mut b) = (Node::new("a").await, Node::new("b").await);
+        let (_held, dead) = closed_port();
+        let there = Endpoint { tunnel: Some(dead), ..b.run("web", dead).await };
+        a.route("web", &[&there]).await;
+        a.gateway(Protocol::Tcp).await;
+        a.fault("unreachable").await;
+        for listed in [listed_at_once, listed_at_once, true] {
+            a.table.probes.extend(listed.then_some((there.node, dead)));
+            a.route("web", &[]).await;
+            let [verdict] = &a.verdicts(|_| true).await[..] else { panic!("not one verdict") };
+            assert!(is_unreachable(verdict) && verdict.instance.is_none(), "{verdict:?}");
+        }
+        // As when the node is removed from the cluster.
+        a.table.probes.clear();
+        a.apply().await;
+        assert_eq!(a.verdicts(|_| true).await, []);
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_says_nothing_until_its_first_round_has_ended() {
+    let (mut a, app) = (Node::new("a").await, App::echo().await);
+    let (_unanswered, silent) = listen().await;
+    a.serve(app.address).await;
+    a.table.probes.insert(NodeId::random(), silent);
+    a.gateway(Protocol::Tcp).await;
+    let mut paths = a.proxy.paths();
+    let first = soon(paths.wait_for(|all| !all.is_empty())).await.unwrap().clone();
+    assert_eq!(first.values().flatten().count(), 2, "{first:?}");
+}
+
+fn is_unreachable(verdict: &PathVerdict) -> bool {
+    matches!(verdict.fault, Some(PathFault::Transport(_)))
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kafila_model::Protocol;
+use kafila_proxy::Limits;
 use kafila_routes::Endpoint;
 use tokio::{io::AsyncWriteExt, time::timeout};
 
@@ -71,12 +72,14 @@ async fn new_certificates_replace_the_tunnel_and_drop_no_connection() {
 }
 
 #[tokio::test]
-#[ignore = "waits out the half minute for which an unused tunnel is kept"]
 async fn an_unused_tunnel_closes() {
     let app = App::echo().await;
-    let (mut a, _b, cable, _) = cabled(&app).await;
+    let (_, _b, cable, there) = cabled(&app).await;
+    let unused_tunnel = Duration::from_millis(100);
+    let mut a = Node::limited("a", Limits { unused_tunnel, ..Limits::default() }).await;
+    a.route("web", &[&there]).await;
     let address = a.upstream(None).await;
     assert_eq!(exchange(connect(address).await, "").await, "bye");
-    timeout(Duration::from_secs(90), cable.carries(0)).await.unwrap();
+    soon(cable.carries(0)).await;
     assert_echoes(&mut connect(address).await).await;
 }
