@@ -4,15 +4,20 @@ use std::collections::BTreeSet;
 
 use kafila_model::{AllocId, Allocation, JobKey, JobKind, RecordKey, Service, Snapshot};
 
+use crate::gateways::declared_by;
+
 /// The jobs whose plan can differ because of one record, besides those that wait for room.
 pub fn jobs_affected(before: &Snapshot, after: &Snapshot, changed: &RecordKey) -> BTreeSet<JobKey> {
     let mut jobs = BTreeSet::new();
     for snapshot in [before, after] {
         match changed {
             RecordKey::Cluster | RecordKey::Secrets => {}
-            RecordKey::Job(job) | RecordKey::Version(job, _) => jobs.extend([job]),
+            RecordKey::Version(job, _) => jobs.extend([job]),
             RecordKey::Evaluation(id) => jobs.extend(snapshot.evaluation(*id).map(|it| &it.job)),
-            RecordKey::Deployment(id) => jobs.extend(snapshot.deployment(*id).map(|it| &it.job)),
+            RecordKey::Job(_) | RecordKey::Deployment(_) => {
+                let Some(job) = steered_job(snapshot, changed) else { continue };
+                jobs.extend(backends(snapshot, &declared_by(snapshot, job)).chain([job]));
+            }
             RecordKey::Allocation(id) | RecordKey::Report(id) => {
                 let Some(allocation) = snapshot.allocation(*id) else { continue };
                 jobs.extend(with_backends(snapshot, allocation));
@@ -44,6 +49,9 @@ pub fn frees_room(before: &Snapshot, after: &Snapshot, changed: &RecordKey) -> b
         RecordKey::Node(_) => true,
         // What a gateway serves and reaches decides where its backends may go.
         RecordKey::Allocation(id) | RecordKey::Report(id) if is_gateway(id) => true,
+        RecordKey::Job(_) | RecordKey::Deployment(_) => [before, after]
+            .into_iter()
+            .any(|it| steered_job(it, changed).is_some_and(|job| !declared_by(it, job).is_empty())),
         RecordKey::Allocation(id) => before.allocation(id).is_some_and(|was| {
             after.allocation(id).is_none_or(|is| is.stop != was.stop || is.ports != was.ports)
         }),
@@ -57,9 +65,21 @@ fn with_backends<'a>(
     snapshot: &'a Snapshot,
     allocation: &'a Allocation,
 ) -> impl Iterator<Item = &'a JobKey> {
-    let routed = allocation.services.iter().filter_map(Service::ingress);
-    let backends = routed.flat_map(|it| it.destinations()).flat_map(|it| snapshot.providers_of(it));
-    backends.map(|backend| &backend.job).chain([&allocation.job])
+    backends(snapshot, &allocation.services).chain([&allocation.job])
+}
+
+fn backends<'a>(snapshot: &'a Snapshot, services: &[Service]) -> impl Iterator<Item = &'a JobKey> {
+    let routed = services.iter().filter_map(Service::ingress).flat_map(|it| it.destinations());
+    routed.flat_map(|name| snapshot.providers_of(name)).map(|backend| &backend.job)
+}
+
+/// The job for which this record decides the version to come, and so the gateways it declares.
+fn steered_job<'a>(snapshot: &'a Snapshot, record: &'a RecordKey) -> Option<&'a JobKey> {
+    match record {
+        RecordKey::Job(job) => Some(job),
+        RecordKey::Deployment(id) => snapshot.deployment(*id).map(|deployment| &deployment.job),
+        _ => None,
+    }
 }
 
 fn system_jobs(snapshot: &Snapshot) -> impl Iterator<Item = &JobKey> {

@@ -4,14 +4,17 @@ use kafila_model::{
 };
 
 use crate::{
-    draft::Draft, health, moves::Moves, roster::Roster, staffing::Pace, stages::settle, view::View,
+    Moment, draft::Draft, health, moves::Moves, roster::Roster, silence::Presence, staffing::Pace,
+    stages::settle, view::View,
 };
 
 /// Why a job is not where it should be, with what is wrong before what is only waiting. Empty when
 /// all is well.
 pub fn explain(snapshot: &Snapshot, job: &JobKey, now: Timestamp) -> Vec<Cause> {
-    let mut unplaced = settle(&mut Draft::new(snapshot, 0), job, now, Pace::AsTheJobSays).unplaced;
-    let view = View::new(snapshot, job, now, Pace::AsTheJobSays);
+    let moment = Moment::at(now);
+    let mut unplaced =
+        settle(&mut Draft::new(snapshot, 0), job, moment, Pace::AsTheJobSays).unplaced;
+    let view = View::new(snapshot, job, moment, Pace::AsTheJobSays);
     let mut causes = Vec::new();
     if let Some(deployment) = view.deployment
         && let DeploymentState::Failed(cause) = &deployment.state
@@ -28,7 +31,9 @@ pub fn explain(snapshot: &Snapshot, job: &JobKey, now: Timestamp) -> Vec<Cause> 
         let moves = Moves::new(&view, roster);
         for &allocation in roster.slots.values().flat_map(|occupants| &occupants.current) {
             causes.extend(cause_of(&view, roster, allocation));
-            if let Some(Err(guard)) = moves.decide(&view, allocation) {
+            if view.presence(allocation) == Presence::Present
+                && let Some(Err(guard)) = moves.decide(&view, allocation)
+            {
                 causes.push(Cause::Staying { id: allocation.id, name: allocation.name(), guard });
             }
         }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use kafila_model::{
-    Allocation, Group, Ingress, InstanceId, Job, JobVersion, NodeId, NodeInfo, PathFault, Phase,
-    Service, ServiceName, Snapshot, Timestamp,
+    Allocation, DeploymentState, Group, Ingress, InstanceId, Job, JobKey, JobVersion, NodeId,
+    NodeInfo, PathFault, Phase, Service, ServiceName, Snapshot, Timestamp,
 };
 
 use crate::in_place::services_of;
@@ -19,11 +19,12 @@ use crate::in_place::services_of;
 pub struct Front<'a> {
     pub name: ServiceName,
     pub ingress: Ingress,
-    /// `None` for a gateway that the job declares, whether or not it is placed.
+    pub job: &'a JobKey,
+    /// `None` for a gateway that a job declares, whether or not it is placed.
     pub allocation: Option<&'a Allocation>,
     /// `None` unless the gateway runs on a ready node: no other's word is current.
     pub paths: Option<Paths<'a>>,
-    /// False for a gateway of the job itself that its wanted version is about to change.
+    /// False for one that has ended, or that the planned job's own wanted version is about to change.
     pub lasting: bool,
 }
 
@@ -32,7 +33,8 @@ pub struct Paths<'a> {
     /// `None` is a good path.
     pub to_instance: HashMap<&'a InstanceId, Option<&'a PathFault>>,
     pub unreachable_since: BTreeMap<NodeId, Timestamp>,
-    /// Whether it reaches any node but its own. If not, the fault may well be the gateway's.
+    /// Whether it reaches any node but its own, be it an instance's or a witness. If not, the fault
+    /// may well be the gateway's.
     pub reaches_out: bool,
 }
 
@@ -54,15 +56,16 @@ impl Front<'_> {
 /// Finds the gateways of each service once, and only if asked.
 pub struct Gateways<'a> {
     snapshot: &'a Snapshot,
-    declaring: Option<&'a JobVersion>,
-    declared: OnceCell<Vec<Service>>,
+    /// The version that the job being planned is on its way to.
+    coming: Option<&'a JobVersion>,
+    declared: OnceCell<Vec<(&'a JobKey, Service)>>,
     fronts: RefCell<HashMap<ServiceName, Vec<Rc<Front<'a>>>>>,
 }
 
 impl<'a> Gateways<'a> {
-    /// The gateways of `declaring` count even before they are placed.
-    pub fn new(snapshot: &'a Snapshot, declaring: Option<&'a JobVersion>) -> Self {
-        Self { snapshot, declaring, declared: OnceCell::new(), fronts: RefCell::default() }
+    pub fn new(snapshot: &'a Snapshot, planned: &JobKey) -> Self {
+        let coming = coming_version(snapshot, planned);
+        Self { snapshot, coming, declared: OnceCell::new(), fronts: RefCell::default() }
     }
 
     pub fn before(&self, service: &Service) -> Vec<Rc<Front<'a>>> {
@@ -90,7 +93,7 @@ impl<'a> Gateways<'a> {
     }
 
     fn find(&self, name: &ServiceName) -> Vec<Rc<Front<'a>>> {
-        let front = |gateway: &Service, allocation: Option<&'a Allocation>| {
+        let front = |job, gateway: &Service, allocation: Option<&'a Allocation>| {
             let ingress = gateway.ingress().filter(|it| it.destinations().any(|to| to == name))?;
             let is_outdated = |(allocation, wanted): (&Allocation, &JobVersion)| {
                 allocation.job == wanted.job.key && allocation.version != wanted.version
@@ -98,27 +101,25 @@ impl<'a> Gateways<'a> {
             Some(Rc::new(Front {
                 name: gateway.name.clone(),
                 ingress: ingress.clone(),
+                job,
                 allocation,
                 paths: allocation.and_then(|allocation| self.paths(allocation, gateway)),
-                lasting: !allocation.zip(self.declaring).is_some_and(is_outdated),
+                lasting: !allocation.zip(self.coming).is_some_and(is_outdated)
+                    && allocation.is_none_or(|it| !self.snapshot.has_ended(it.id)),
             }))
         };
         let callers = self.snapshot.callers_of(name).filter(|caller| caller.stop.is_none());
-        let placed =
-            callers.flat_map(|it| it.services.iter().map(|gateway| (gateway, Some(&**it))));
-        let declared = self.declared().iter().filter_map(|gateway| front(gateway, None));
-        placed.filter_map(|(gateway, caller)| front(gateway, caller)).chain(declared).collect()
+        let placed = callers.flat_map(|caller| {
+            caller.services.iter().filter_map(|it| front(&caller.job, it, Some(&**caller)))
+        });
+        let declared = self.declared().iter().filter_map(|(job, it)| front(*job, it, None));
+        placed.chain(declared).collect()
     }
 
-    /// Where these will run is not known yet, so any node stands in to fill in their `${...}`.
-    fn declared(&self) -> &[Service] {
+    fn declared(&self) -> &[(&'a JobKey, Service)] {
         self.declared.get_or_init(|| {
-            let Some((wanted, node)) = self.declaring.zip(self.snapshot.nodes().next()) else {
-                return Vec::new();
-            };
-            let has_gateway = |group: &Group| group.services.iter().any(|s| s.ingress().is_some());
-            let groups = wanted.job.groups.iter().filter(|it| it.count > 0 && has_gateway(it));
-            groups.flat_map(|group| foreseen_services(&wanted.job, group, 0, &node.info)).collect()
+            let of_job = |job| declared_by(self.snapshot, job).into_iter().map(move |it| (job, it));
+            self.snapshot.jobs().map(|head| &head.key).flat_map(of_job).collect()
         })
     }
 
@@ -129,18 +130,41 @@ impl<'a> Gateways<'a> {
             return None;
         }
         let mut paths = Paths::default();
-        for path in report.status.paths.iter().filter(|path| path.gateway == gateway.id) {
+        let own = report.status.paths.iter().filter(|path| path.gateway == gateway.id);
+        for path in own.filter(|path| self.snapshot.node(path.node).is_some()) {
             paths.to_instance.extend(path.instance.as_ref().map(|id| (id, path.fault.as_ref())));
             match (&path.fault, report.unreachable_since.get(&path.node)) {
                 (Some(PathFault::Transport(_)), Some(since)) => {
                     paths.unreachable_since.insert(path.node, *since);
                 }
-                (_, Some(_)) => {}
+                (_, Some(_)) | (Some(PathFault::WrongIdentity(_)), _) => {}
                 (_, None) => paths.reaches_out |= path.node != allocation.node,
             }
         }
         Some(paths)
     }
+}
+
+/// The gateways that a job is to have, placed or not. Where they will run is not known yet, so any
+/// node stands in to fill in their `${...}`.
+pub fn declared_by(snapshot: &Snapshot, job: &JobKey) -> Vec<Service> {
+    let is_gateway = |service: &Service| service.ingress().is_some();
+    let groups = snapshot.current_version(job).into_iter().flat_map(|it| &it.job.groups);
+    let groups = groups.filter(|group| group.count > 0 && group.services.iter().any(is_gateway));
+    let services = groups.filter_map(|group| {
+        let (coming, node) = (coming_version(snapshot, job)?, snapshot.nodes().next()?);
+        Some(foreseen_services(&coming.job, group, 0, &node.info))
+    });
+    services.flatten().filter(is_gateway).collect()
+}
+
+/// `None` for a job that is stopped, and for a version that failed to roll out: it may never have
+/// the gateways that it declares.
+fn coming_version<'a>(snapshot: &'a Snapshot, job: &JobKey) -> Option<&'a JobVersion> {
+    let head = snapshot.job(job).filter(|head| !head.stopped)?;
+    let deployment = snapshot.latest_deployment(job).filter(|it| it.version == head.version);
+    let has_failed = deployment.is_some_and(|it| matches!(it.state, DeploymentState::Failed(_)));
+    snapshot.current_version(job).filter(|_| !has_failed).map(|version| &**version)
 }
 
 /// A group's services as they would be, but for what depends on an allocation's ID and ports.

@@ -1,8 +1,9 @@
 //! Whether an allocation is healthy, and if not, what is in the way.
 
 use kafila_model::{
-    AllocStatus, Allocation, Cause, Health, HealthGate, HealthSource, InstanceId, NodeInfo,
-    Obstacle, OnUpdate, Phase, Report, Service, SilenceWait, TaskState, Timestamp,
+    AllocStatus, Allocation, Cause, CheckOutcome, DialFault, Health, HealthGate, HealthSource,
+    InstanceId, NodeInfo, Obstacle, OnUpdate, Phase, Report, Service, SilenceWait, TaskState,
+    Timestamp,
 };
 
 use crate::{clock::later, gateways::Front, reschedule, silence::Presence, view::View};
@@ -25,7 +26,8 @@ pub fn obstacle_at_gate(
         (!settled).then_some(Obstacle::Settling(gate.min_healthy_time))
     })?;
     // Between its crashes, a task that keeps crashing looks like one that is starting.
-    let crash = report.filter(|_| obstacle.is_routine()).and_then(|it| crash(&it.status, true));
+    let crash =
+        report.filter(|_| obstacle.is_routine()).and_then(|it| crash(allocation, &it.status, true));
     crash.or(Some(obstacle))
 }
 
@@ -53,7 +55,7 @@ pub fn obstacle(view: &View, allocation: &Allocation, by: HealthSource) -> Optio
     if let Some(fault) = &status.fault {
         return Some(Obstacle::Setup(fault.clone()));
     }
-    if let Some(crash) = crash(status, false) {
+    if let Some(crash) = crash(allocation, status, false) {
         return Some(crash);
     }
     if status.phase == Phase::Pending || report.running_since.is_none() {
@@ -93,7 +95,14 @@ pub fn failing_check(
             })
         })
     });
-    checks.min_by_key(Obstacle::is_routine)
+    checks.min_by_key(|check| (check.is_routine(), !is_held_port(check)))
+}
+
+fn is_held_port(obstacle: &Obstacle) -> bool {
+    matches!(
+        obstacle,
+        Obstacle::Check { outcome: CheckOutcome::Unreachable(DialFault::PortHeld(_)), .. }
+    )
 }
 
 fn good_since(report: &Report, by: HealthSource) -> Option<Timestamp> {
@@ -114,13 +123,16 @@ fn ended(view: &View, allocation: &Allocation, report: &Report) -> Obstacle {
     }
 }
 
-/// A task that is down after a failure, or with `or_restarted`, one that is up again.
-fn crash(status: &AllocStatus, or_restarted: bool) -> Option<Obstacle> {
-    status.tasks.iter().find_map(|(name, task)| {
+/// A task that is down after a failure, or with `or_restarted`, one that is up again. If a stranger
+/// holds one of the allocation's ports, that is named instead: the task cannot bind it.
+fn crash(allocation: &Allocation, status: &AllocStatus, or_restarted: bool) -> Option<Obstacle> {
+    let crash = status.tasks.iter().find_map(|(name, task)| {
         let counts = task.state != TaskState::Running || (or_restarted && task.restarts > 0);
         let failure = task.last_failure().filter(|_| counts)?.clone();
         Some(Obstacle::Restarting { task: name.clone(), restarts: task.restarts, failure })
-    })
+    })?;
+    let check = failing_check(allocation, status, Some(OnUpdate::RequireHealthy));
+    check.filter(is_held_port).or(Some(crash))
 }
 
 fn path_obstacles(
@@ -134,9 +146,9 @@ fn path_obstacles(
     let instance = InstanceId { alloc: allocation.id, service: service.id.clone() };
     // One of the job's own gateways that does not run yet is waited for; another job's is not.
     let is_coming = |front: &Front| match front.allocation {
+        _ if *front.job != allocation.job => false,
         Some(gateway) => {
-            gateway.job == allocation.job
-                && !view.snapshot.has_ended(gateway.id)
+            !view.snapshot.has_ended(gateway.id)
                 && view.snapshot.node(gateway.node).is_some_and(|node| node.is_ready())
         }
         None => {

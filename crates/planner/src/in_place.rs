@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kafila_model::{
     Allocation, Assignment, Group, Job, NodeInfo, Service, SetupFault, Task,
-    environment::render_services,
+    environment::{Scope, render_services},
 };
 
 use crate::{draft::Draft, placement::Suitability, stages::Settled, view::View};
@@ -19,6 +19,7 @@ pub fn update(view: &View, draft: &mut Draft) {
             let Some(node) = snapshot.node(holder.node) else { continue };
             if !snapshot.has_ended(holder.id)
                 && snapshot.group_of(holder).is_some_and(|old| keeps_tasks(old, group))
+                && keeps_environment(view, holder, job, group, &node.info)
                 && suitability.check(&node.info).is_ok()
             {
                 let (version, rollout) = (roster.version.version, view.new_rollout(group));
@@ -40,6 +41,21 @@ fn keeps_tasks(old: &Group, new: &Group) -> bool {
         && was.affinities == is.affinities
         && was.spreads == is.spreads
         && is.distinct.iter().all(|rule| was.distinct.contains(rule))
+}
+
+/// Whether the tasks would get the variables that they were started with. These also come from
+/// outside the tasks' own blocks: from upstreams, and from the job's name and region.
+fn keeps_environment(
+    view: &View,
+    allocation: &Allocation,
+    job: &Job,
+    group: &Arc<Group>,
+    node: &NodeInfo,
+) -> bool {
+    let Some(was) = view.snapshot.assignment(&Arc::new(allocation.clone())) else { return false };
+    let is = assignment(was.allocation.clone(), job, group);
+    group.tasks.is_empty()
+        || Scope::group(&was, node).variables == Scope::group(&is, node).variables
 }
 
 /// How a task is restarted and stopped is read when the time comes, so it may differ.
@@ -92,6 +108,10 @@ pub fn services_of(
     group: &Arc<Group>,
     node: &NodeInfo,
 ) -> Vec<Service> {
+    render_services(&assignment(allocation, job, group), node)
+}
+
+fn assignment(allocation: Arc<Allocation>, job: &Job, group: &Arc<Group>) -> Assignment {
     let (job_name, region) = (job.name.clone(), job.region.clone());
-    render_services(&Assignment { allocation, group: group.clone(), job_name, region }, node)
+    Assignment { allocation, group: group.clone(), job_name, region }
 }

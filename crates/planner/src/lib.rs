@@ -2,11 +2,12 @@
 //!
 //! The planner is a pure function of a snapshot, the time and a seed, and plans one job at a time.
 //! It keeps no state, so a plan that is cut short or a leader that is replaced loses nothing.
-//! `stages` is the place to start reading.
+//! `stages` is the place to start reading, and `agenda` says which jobs to plan.
 //!
 //! An inner crate of kafila, not a public API.
 
 mod affected;
+mod agenda;
 mod clock;
 mod collect;
 mod deployment;
@@ -26,7 +27,8 @@ mod staffing;
 mod stages;
 mod view;
 
-pub use affected::{frees_room, jobs_affected};
+pub use agenda::Agenda;
+pub use clock::Moment;
 pub use deployment::{Progress, progress};
 pub use explain::explain;
 use kafila_model::{Change, JobKey, Snapshot, Timestamp};
@@ -39,13 +41,13 @@ pub struct Plan {
     pub steps: Vec<Vec<Change>>,
     /// When time alone may change the plan.
     pub wake_at: Option<Timestamp>,
-    /// Something waits for room: plan the job again when a change [`frees_room`].
+    /// Something waits for room: plan the job again when a change may have made some.
     pub blocked: bool,
 }
 
 /// What should change for one job. Planning again after these steps changes nothing.
-pub fn plan(snapshot: &Snapshot, job: &JobKey, now: Timestamp, seed: u64) -> Plan {
+pub fn plan(snapshot: &Snapshot, job: &JobKey, moment: Moment, seed: u64) -> Plan {
     let mut draft = draft::Draft::new(snapshot, seed);
-    let settled = stages::settle(&mut draft, job, now, staffing::Pace::AsTheJobSays);
+    let settled = stages::settle(&mut draft, job, moment, staffing::Pace::AsTheJobSays);
     Plan { steps: draft.into_steps(), wake_at: settled.wake_at, blocked: settled.blocked }
 }

@@ -49,7 +49,7 @@ impl Moves {
         let (suspect, since, gateway) = worst_break(view, allocation)?;
         let since = since.max(allocation.created_at);
         let patience = recent(allocation, since).fold(PATIENCE, |time, _| time.saturating_mul(2));
-        let due = later(since, patience);
+        let due = later(since, patience).max(view.clock.grace_ends);
         Some(if view.is_system() {
             Err(MoveGuard::SystemJob)
         } else if self.budget == 0 {
@@ -73,7 +73,7 @@ impl Moves {
 
 /// The longest transport fault on the way to the allocation, from a gateway that is not itself
 /// suspect if there is one. It takes a verdict on the instance, because one on the node alone may
-/// date from when the node was down.
+/// date from before the instance was there.
 fn worst_break(view: &View, allocation: &Allocation) -> Option<(bool, Timestamp, ServiceName)> {
     let breaks = allocation.services.iter().flat_map(|service| {
         let instance = InstanceId { alloc: allocation.id, service: service.id.clone() };

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use kafila_model::{GroupName, JobKey, Snapshot, StopReason, Timestamp, Unplaced};
 
-use crate::{draft::Draft, staffing::Pace, stages::settle, view::View};
+use crate::{Moment, draft::Draft, staffing::Pace, stages::settle, view::View};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preview {
@@ -24,8 +24,8 @@ pub struct Updates {
 /// What planning the job would come to, if every step of its rollout succeeded.
 pub fn preview(snapshot: &Snapshot, job: &JobKey, now: Timestamp) -> Preview {
     let mut draft = Draft::new(snapshot, 0);
-    let unplaced = settle(&mut draft, job, now, Pace::Unlimited).unplaced;
-    let view = View::new(snapshot, job, now, Pace::Unlimited);
+    let unplaced = settle(&mut draft, job, Moment::at(now), Pace::Unlimited).unplaced;
+    let view = View::new(snapshot, job, Moment::at(now), Pace::Unlimited);
     let mut groups = BTreeMap::<GroupName, Updates>::new();
     for was in snapshot.allocations_of(job).filter(|it| it.stop.is_none()) {
         let Some(is) = draft.snapshot.allocation(was.id) else { continue };

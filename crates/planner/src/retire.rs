@@ -23,6 +23,12 @@ pub fn run(view: &View, draft: &mut Draft) {
             for duplicate in duplicates(view, occupants, roster.group.disconnect.reconcile) {
                 draft.stop(duplicate, StopReason::Duplicate);
             }
+            if occupants.holder(view).is_some() {
+                let replaced = |copy: &&&Allocation| view.presence(copy) == Presence::Overdue;
+                for copy in occupants.current.iter().filter(replaced) {
+                    draft.stop(copy, StopReason::NodeLost);
+                }
+            }
         }
     }
 }

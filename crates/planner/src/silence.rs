@@ -14,6 +14,9 @@ const TOGETHER: Duration = Duration::from_secs(6);
 /// run. This outlasts a switch's reboot, and still recovers by itself from a real loss.
 const OUTAGE_WAIT: Duration = Duration::from_mins(5);
 
+/// Nothing replaces a system job's allocation, so it is kept for as long as an empty node would be.
+const SYSTEM_WAIT: Duration = Duration::from_hours(24);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     /// Its node is ready, or it has ended and its node no longer matters.
@@ -22,6 +25,9 @@ pub enum Presence {
     Awaited(SilenceWait),
     /// It is replaced, and may still come back until `lost_after`.
     Disconnected,
+    /// It is lost once it is replaced. Until then it is the best there is: it may well be serving.
+    Overdue,
+    /// It is given up, replaced or not.
     Lost,
 }
 
@@ -49,11 +55,13 @@ impl View<'_> {
         let Some(node) = snapshot.node(allocation.node) else { return Presence::Lost };
         let silent = node.down_since.filter(|_| !snapshot.phase(allocation.id).has_ended());
         let Some(since) = silent else { return Presence::Present };
-        if node.drain.and_then(|drain| drain.deadline).is_some_and(|at| clock.reached(at)) {
+        let has_passed = |at| clock.reached(at) && clock.reached(clock.grace_ends);
+        if node.drain.and_then(|drain| drain.deadline).is_some_and(has_passed) {
             return Presence::Lost;
         }
+        // Even one that is told to stop may still run, and its slot may be filled again at any time.
         let policy = snapshot.group_of(allocation).map(|it| it.disconnect).unwrap_or_default();
-        if !policy.replace && (allocation.stop.is_none() || self.has_successor(allocation)) {
+        if !policy.replace && self.wanted.is_some() {
             return Presence::Awaited(SilenceWait::Pinned);
         }
         if !clock.reached(later(since, TOGETHER)) {
@@ -63,16 +71,16 @@ impl View<'_> {
         let outage = allocation.outage == Some(since) || self.silence.was_outage(snapshot, since);
         if outage && !clock.reached(until) {
             Presence::Awaited(SilenceWait::Outage { until })
-        } else if allocation.stop.is_some() || clock.reached(later(since, policy.lost_after)) {
+        } else if !clock.reached(clock.grace_ends) {
+            Presence::Awaited(SilenceWait::Ordinary)
+        } else if allocation.stop.is_some() {
+            Presence::Lost
+        } else if !clock.reached(later(since, policy.lost_after)) {
+            Presence::Disconnected
+        } else if self.is_system() && clock.reached(later(since, SYSTEM_WAIT)) {
             Presence::Lost
         } else {
-            Presence::Disconnected
+            Presence::Overdue
         }
-    }
-
-    /// Whether another copy would start if this allocation were declared lost.
-    fn has_successor(&self, allocation: &Allocation) -> bool {
-        let mut waiting = self.snapshot.waiting_for(allocation.id);
-        waiting.any(|waiter| waiter.job == allocation.job && waiter.stop.is_none())
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     placement::{Request, Staffer},
     reschedule,
     roster::{Roster, Slot},
+    silence::Presence,
     stages::Settled,
     view::View,
 };
@@ -42,7 +43,12 @@ fn staff<'a>(view: &View<'a>, roster: &Roster<'a>, staffer: &mut Staffer<'a, '_>
         roster.present(view).partition(|(_, holder)| view.snapshot.has_ended(holder.id));
     for (slot, occupants) in &roster.slots {
         if occupants.holder(view).is_none() {
-            staffer.place(Request::vacancy(*slot, occupants.evicted()));
+            staffer.place(match occupants.evicted() {
+                Some(silent) if view.presence(silent) == Presence::Overdue => {
+                    Request::replacing(*slot, silent, StopReason::NodeLost)
+                }
+                evicted => Request::vacancy(*slot, evicted),
+            });
         }
     }
     for (slot, holder) in failed {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kafila_model::{EvalOutcome, Evaluation, GroupName, JobKey, Timestamp, Unplaced};
 
 use crate::{
-    collect, deployment,
+    Moment, collect, deployment,
     draft::Draft,
     in_place, retire,
     staffing::{self, Pace},
@@ -28,7 +28,7 @@ type Stage = fn(&View, &mut Draft, &mut Settled);
 
 /// Runs the stages until none has anything to change, which is why planning twice changes nothing.
 /// After a change they start over, so each sees a settled result of all those before it.
-pub fn settle(draft: &mut Draft, job: &JobKey, now: Timestamp, pace: Pace) -> Settled {
+pub fn settle(draft: &mut Draft, job: &JobKey, moment: Moment, pace: Pace) -> Settled {
     let stages: [Stage; 9] = [
         |view, draft, _| retire::run(view, draft),
         |view, draft, _| deployment::open(view, draft),
@@ -42,7 +42,7 @@ pub fn settle(draft: &mut Draft, job: &JobKey, now: Timestamp, pace: Pace) -> Se
     ];
     for _ in 0..MAX_ROUNDS {
         let seen = draft.snapshot.clone();
-        let view = View::new(&seen, job, now, pace);
+        let view = View::new(&seen, job, moment, pace);
         let mut settled = Settled::default();
         let unchanged = stages.iter().all(|stage| {
             stage(&view, draft, &mut settled);

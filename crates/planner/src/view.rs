@@ -1,9 +1,14 @@
 use kafila_model::{
     Allocation, Deployment, DeploymentState, Group, JobKey, JobKind, JobVersion, Rollout, Snapshot,
-    Timestamp,
 };
 
-use crate::{clock::Clock, gateways::Gateways, roster::Roster, silence::Silence, staffing::Pace};
+use crate::{
+    clock::{Clock, Moment},
+    gateways::Gateways,
+    roster::Roster,
+    silence::Silence,
+    staffing::Pace,
+};
 
 /// One job in one snapshot, arranged for deciding.
 pub struct View<'a> {
@@ -22,17 +27,16 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(snapshot: &'a Snapshot, job: &'a JobKey, now: Timestamp, pace: Pace) -> Self {
+    pub fn new(snapshot: &'a Snapshot, job: &'a JobKey, moment: Moment, pace: Pace) -> Self {
         let running = snapshot.job(job).filter(|head| !head.stopped);
         let wanted = running.and_then(|_| snapshot.current_version(job)).map(|it| &**it);
         let deployment = snapshot
             .latest_deployment(job)
             .map(|it| &**it)
             .filter(|deployment| wanted.is_some_and(|wanted| wanted.version == deployment.version));
-        // A version that failed to roll out may never have the gateways it declares.
-        let gateways = Gateways::new(snapshot, wanted.filter(|_| !has_failed(deployment)));
+        let gateways = Gateways::new(snapshot, job);
         let rosters = wanted.map(|it| Roster::all(snapshot, it, &gateways)).unwrap_or_default();
-        let (clock, silence) = (Clock::new(now), Silence::default());
+        let (clock, silence) = (Clock::new(moment), Silence::default());
         Self { snapshot, job, clock, pace, wanted, deployment, rosters, gateways, silence }
     }
 
@@ -41,7 +45,7 @@ impl<'a> View<'a> {
     }
 
     pub fn is_halted(&self) -> bool {
-        has_failed(self.deployment)
+        self.deployment.is_some_and(|it| matches!(it.state, DeploymentState::Failed(_)))
     }
 
     pub fn running_deployment(&self) -> Option<&'a Deployment> {
@@ -64,8 +68,4 @@ impl<'a> View<'a> {
         let deployment = self.running_deployment().filter(|_| group.update.is_some())?;
         Some(Rollout { deployment: deployment.id, joined_at: self.clock.now, verdict: None })
     }
-}
-
-fn has_failed(deployment: Option<&Deployment>) -> bool {
-    deployment.is_some_and(|deployment| matches!(deployment.state, DeploymentState::Failed(_)))
 }

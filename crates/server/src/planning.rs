@@ -1,116 +1,122 @@
 //! Runs the planner on the jobs that a change or the clock has touched, and commits what it says.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
+use std::{collections::BTreeSet, time::Duration};
+
+use kafila_model::{Change, JobKey, Record, RecordKey, Snapshot, Timestamp};
+use kafila_planner::Agenda;
+
+use crate::{
+    ServerError, codec,
+    state::{State, TRANSACTION_BYTES},
 };
 
-use kafila_model::{Change, JobKey, Snapshot, Timestamp};
-use kafila_planner::{frees_room, jobs_affected, plan};
+/// How long a job is set aside when the store refuses its plan. The cure takes a person.
+const ASIDE: Duration = Duration::from_secs(10);
 
-use crate::{ServerError, state::State};
-
-/// Returns when a commit fails. It may yet be applied, and planning without knowing would place
-/// its allocations twice, so the term has to end: the next lease fences it off.
+/// Returns when a commit's outcome is unknown. It may yet be applied, and planning without knowing
+/// would place its allocations twice, so the term has to end: the next lease fences it off.
 pub async fn run(state: &State) -> ServerError {
-    let mut agenda = Agenda::new(state.snapshot());
+    let mut agenda = Agenda::new(state.snapshot(), Timestamp::now());
     loop {
         agenda.catch_up(state.snapshot(), Timestamp::now());
-        if agenda.dirty.is_empty() {
-            let changed = state.wait_for(|snapshot| snapshot.revision > agenda.seen.revision);
-            let pause = agenda.until_next_alarm(Timestamp::now());
+        if agenda.is_idle() {
+            let changed = state.wait_for(|snapshot| snapshot.revision > agenda.basis().revision);
+            let pause = agenda.next_alarm().map_or(Duration::MAX, time_until);
             tokio::time::timeout(pause, changed).await.ok();
             continue;
         }
-        let steps = agenda.plan(Timestamp::now());
-        match commit(state, &agenda.seen, steps).await {
-            Ok(Committed::All) => agenda.dirty.clear(),
+        let plans = agenda.plan(Timestamp::now(), fastrand::u64(..));
+        let basis = agenda.basis();
+        let steps = plans.into_iter().flat_map(|(job, plan)| {
+            plan.steps.into_iter().map(move |changes| Step::new(basis, job.clone(), changes))
+        });
+        match commit(state, basis, &Vec::from_iter(steps)).await {
+            Ok(Committed::All) => agenda.committed(),
             Ok(Committed::Overtaken) => {}
+            Ok(Committed::Refused { job, why }) => {
+                tracing::error!("the plan for job \"{job}\" is set aside for {ASIDE:?}: {why}");
+                agenda.set_aside(job, Timestamp::now() + ASIDE);
+            }
             Err(error) => return error,
         }
     }
 }
 
-/// Which jobs need planning, now and later.
-struct Agenda {
-    seen: Arc<Snapshot>,
-    dirty: BTreeSet<JobKey>,
-    blocked: BTreeSet<JobKey>,
-    alarms: BTreeMap<JobKey, Timestamp>,
+fn time_until(at: Timestamp) -> Duration {
+    at.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
 }
 
-impl Agenda {
-    fn new(seen: Arc<Snapshot>) -> Self {
-        let dirty = seen.job_keys().cloned().collect();
-        Self { seen, dirty, blocked: BTreeSet::new(), alarms: BTreeMap::new() }
-    }
+/// Changes that are committed together or not at all.
+struct Step {
+    job: JobKey,
+    changes: Vec<Change>,
+    /// The nodes that it places on, which must not have been drained or lost meanwhile.
+    reads: Vec<RecordKey>,
+    bytes: usize,
+}
 
-    fn catch_up(&mut self, latest: Arc<Snapshot>, now: Timestamp) {
-        for key in latest.changed_since(&self.seen) {
-            self.dirty.extend(jobs_affected(&self.seen, &latest, &key));
-            if !self.blocked.is_empty() && frees_room(&self.seen, &latest, &key) {
-                self.dirty.append(&mut self.blocked);
+impl Step {
+    fn new(basis: &Snapshot, job: JobKey, changes: Vec<Change>) -> Self {
+        let (mut reads, mut bytes) = (Vec::new(), 0);
+        for change in &changes {
+            let Change::Put(record) = change else { continue };
+            bytes += codec::size(record);
+            if let Record::Allocation(allocation) = record
+                && basis.allocation(allocation.id).is_none()
+            {
+                reads.push(RecordKey::Node(allocation.node));
             }
         }
-        self.dirty.extend(self.alarms.extract_if(.., |_, at| *at <= now).map(|(job, _)| job));
-        self.seen = latest;
-    }
-
-    fn until_next_alarm(&self, now: Timestamp) -> Duration {
-        let until = |at: &Timestamp| at.duration_since(now).try_into().unwrap_or(Duration::ZERO);
-        self.alarms.values().min().map_or(Duration::MAX, until)
-    }
-
-    /// Plans the dirty jobs by priority, each on a snapshot that has the earlier ones' plans.
-    fn plan(&mut self, now: Timestamp) -> Vec<Vec<Change>> {
-        let mut jobs = Vec::from_iter(&self.dirty);
-        jobs.sort_by_cached_key(|job| {
-            let version = self.seen.current_version(job);
-            version.map(|version| (Reverse(version.job.priority), version.created))
-        });
-        let mut draft = Snapshot::clone(&self.seen);
-        let mut steps = Vec::new();
-        for job in jobs {
-            let plan = plan(&draft, job, now, fastrand::u64(..));
-            match plan.wake_at {
-                Some(at) => self.alarms.insert(job.clone(), at),
-                None => self.alarms.remove(job),
-            };
-            if plan.blocked {
-                self.blocked.insert(job.clone());
-            } else {
-                self.blocked.remove(job);
-            }
-            draft.advance(plan.steps.iter().flatten().cloned());
-            steps.extend(plan.steps);
-        }
-        steps
+        Self { job, changes, reads, bytes }
     }
 }
 
+/// However far it got, the steps committed are valid on their own. Later ones may rest on one that
+/// failed, so they are planned again.
 enum Committed {
     All,
-    /// Another write came first. The steps committed so far are valid on their own.
+    /// Another write came first.
     Overtaken,
+    /// The store is known not to have applied a step, and will not as it is.
+    Refused {
+        job: JobKey,
+        why: String,
+    },
 }
 
 /// Packs whole steps into as few transactions as the store allows.
 async fn commit(
     state: &State,
     basis: &Snapshot,
-    steps: Vec<Vec<Change>>,
+    mut steps: &[Step],
 ) -> Result<Committed, ServerError> {
-    let mut steps = steps.into_iter().filter(|step| !step.is_empty()).peekable();
-    while let Some(mut changes) = steps.next() {
-        let limit = state.transaction_limit();
-        while let Some(step) = steps.next_if(|step| changes.len() + step.len() <= limit) {
-            changes.extend(step);
-        }
-        if state.commit(basis, &[], &changes).await?.is_none() {
-            return Ok(Committed::Overtaken);
+    let mut most = usize::MAX;
+    while let [first, ..] = steps {
+        let (batch, rest) = steps.split_at(fitting(steps, state.transaction_limit()).min(most));
+        let reads = Vec::from_iter(batch.iter().flat_map(|step| &step.reads).cloned());
+        let changes = Vec::from_iter(batch.iter().flat_map(|step| &step.changes).cloned());
+        match state.commit(basis, &reads, &changes).await {
+            Ok(Some(_)) => steps = rest,
+            Ok(None) => return Ok(Committed::Overtaken),
+            // Halving finds the step at fault, or a size that this store takes.
+            Err(ServerError::Invalid(_)) if batch.len() > 1 => most = batch.len() / 2,
+            Err(ServerError::Invalid(why)) => {
+                return Ok(Committed::Refused { job: first.job.clone(), why });
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(Committed::All)
+}
+
+/// How many steps go in the next transaction: at least one, which the store may then refuse.
+fn fitting(steps: &[Step], limit: usize) -> usize {
+    let (mut reads, mut writes, mut bytes) = (BTreeSet::new(), 0, 0);
+    let fits = steps.iter().take_while(|step| {
+        reads.extend(&step.reads);
+        writes += step.changes.len();
+        bytes += step.bytes;
+        reads.len() + writes <= limit && bytes <= TRANSACTION_BYTES
+    });
+    fits.count().max(1)
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use kafila_model::*;
-use kafila_routes::Destination;
+use kafila_routes::{Destination, probes};
 
 #[derive(Default)]
 pub struct Agents {
@@ -79,11 +79,16 @@ impl Agents {
         self.processes.insert(id, Process { allocation: allocation.clone(), stopping: false });
         let services =
             allocation.services.iter().map(|it| (it.id.clone(), checked(it, runs("sick"))));
-        let paths = self.probe(allocation, routes);
+        let paths = self.probe(snapshot, allocation, routes);
         Some(AllocStatus { phase: Phase::Running, services: services.collect(), paths, ..status })
     }
 
-    fn probe(&self, allocation: &Allocation, routes: &Routes) -> Vec<PathVerdict> {
+    fn probe(
+        &self,
+        snapshot: &Snapshot,
+        allocation: &Allocation,
+        routes: &Routes,
+    ) -> Vec<PathVerdict> {
         let mut paths = Vec::new();
         for gateway in &allocation.services {
             let Some(ingress) = gateway.ingress() else { continue };
@@ -95,8 +100,7 @@ impl Agents {
             let endpoints = routed.flat_map(|destination| &destination.endpoints);
             let served = endpoints.filter(|endpoint| ingress.serves(endpoint.zone.as_deref()));
             paths.extend(served.map(|it| verdict(it.node, Some(it.instance.clone()))));
-            let broken = self.faults.keys().filter(|(from, _)| *from == allocation.node);
-            paths.extend(broken.map(|(_, to)| verdict(*to, None)));
+            paths.extend(probes(snapshot, allocation.node).keys().map(|to| verdict(*to, None)));
         }
         paths
     }

@@ -1,6 +1,9 @@
 //! What must always hold. It shares no logic with the planner.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use kafila_model::*;
 use kafila_planner::{Plan, explain, plan};
@@ -18,12 +21,13 @@ pub fn plan_is_whole(world: &World, job: &JobKey, planned: &Plan) {
     assert_eq!(BTreeSet::from_iter(&keys).len(), keys.len(), "a record is written twice");
     let mut after = world.snapshot.clone();
     after.advance(planned.steps.concat());
-    let again = plan(&after, job, world.now, 1).steps;
+    let again = plan(&after, job, world.agenda.moment(world.now), 1).steps;
     assert!(again.is_empty(), "planning {job} twice changes {again:#?}");
 }
 
 /// Holds after each step, so wherever a plan is cut.
-pub fn step(before: &Snapshot, after: &Snapshot, changes: &[Change]) {
+pub fn step(before: &Snapshot, world: &World, changes: &[Change]) {
+    let after = &world.snapshot;
     for change in changes {
         if let Change::Delete(RecordKey::Allocation(id)) = change {
             assert!(after.report(*id).is_none(), "a report outlives its allocation");
@@ -34,15 +38,45 @@ pub fn step(before: &Snapshot, after: &Snapshot, changes: &[Change]) {
         fits(node, wanted.filter(|it| it.stop.is_none() && !after.has_ended(it.id)));
         if let Some(was) = before.allocation(allocation.id) {
             assert!(was.stop.is_none() || allocation.stop.is_some(), "a stop is taken back");
+            if was.stop != allocation.stop {
+                stop_is_justified(world, allocation, was.stop.is_some());
+            }
             continue;
         }
         assert!(node.is_ready(), "placed on a silent node");
         let is_system = after.version_of(allocation).unwrap().job.kind == JobKind::System;
         assert!(is_system || node.eligible, "placed on an ineligible node");
-        let mut others =
-            gateways_before(after, allocation).filter(|(it, _)| it.job != allocation.job);
-        assert!(others.all(|(_, ingress)| ingress.serves(node.info.zone())), "placed out of zone");
+        let others = gateways_before(after, allocation).filter(|(it, _)| it.job != allocation.job);
+        let mut binding = others.map(|(_, it)| it).chain(wanted_gateways_before(after, allocation));
+        assert!(binding.all(|ingress| ingress.serves(node.info.zone())), "placed out of zone");
     }
+}
+
+/// Giving up on an allocation takes a leader that has had time to listen, and a reason.
+fn stop_is_justified(world: &World, allocation: &Allocation, was_stopped: bool) {
+    let (snapshot, name) = (&world.snapshot, allocation.name());
+    let is_lost = allocation.stop == Some(StopReason::NodeLost);
+    if is_lost || matches!(allocation.stop, Some(StopReason::Unreachable { .. })) {
+        let grace_ends = world.agenda.moment(world.now).elected_at + Duration::from_secs(15);
+        assert!(world.now >= grace_ends, "a new leader gives up on {name}");
+    }
+    let drain = snapshot.node(allocation.node).unwrap().drain;
+    let is_drained = drain.and_then(|it| it.deadline).is_some_and(|at| at <= world.now);
+    let head = snapshot.job(&allocation.job).filter(|it| it.incarnation == allocation.incarnation);
+    if !is_lost || is_drained || head.is_none_or(|head| head.stopped) {
+        return;
+    }
+    assert!(!is_pinned(snapshot, allocation), "{name} is pinned, and lost");
+    let job = &snapshot.current_version(&allocation.job).unwrap().job;
+    let count = job.group(&allocation.group).map_or(0, |group| group.count);
+    let is_wanted = job.kind == JobKind::Service && allocation.index < count;
+    let mut copies = snapshot.allocations_of(&allocation.job).filter(|it| it.name() == name);
+    let is_replaced = copies.any(|it| it.stop.is_none());
+    assert!(!is_wanted || is_replaced || was_stopped, "{name} is lost with nothing in its place");
+}
+
+fn is_pinned(snapshot: &Snapshot, allocation: &Allocation) -> bool {
+    snapshot.group_of(allocation).is_some_and(|group| !group.disconnect.replace)
 }
 
 /// Holds for what really runs, stopping or not.
@@ -52,7 +86,13 @@ pub fn processes(world: &World) {
         fits(node, all().filter(|allocation| allocation.node == node.info.id));
     }
     let mut copies = BTreeMap::new();
-    for allocation in all().filter(|it| !world.agents.silent.contains(&it.node)) {
+    // A copy on a silent node may be doubled, unless it is pinned there.
+    let counts = |it: &&Allocation| {
+        let stored = world.snapshot.allocation(it.id).filter(|_| !world.snapshot.has_ended(it.id));
+        !world.agents.silent.contains(&it.node)
+            || stored.is_some_and(|stored| is_pinned(&world.snapshot, stored))
+    };
+    for allocation in all().filter(counts) {
         let Some(version) = world.snapshot.version_of(allocation) else { continue };
         let group = version.job.group(&allocation.group).unwrap();
         let may_double = group.disconnect.replace && !group.disconnect.lost_after.is_zero();
@@ -78,15 +118,15 @@ fn fits<'a>(node: &Node, allocations: impl Iterator<Item = &'a Allocation>) {
 /// Planning by the agenda has left nothing that planning every job would do.
 pub fn nothing_left_to_do(world: &World) {
     for job in BTreeSet::from_iter(world.snapshot.job_keys()) {
-        let missed = plan(&world.snapshot, job, world.now, 2).steps;
+        let missed = plan(&world.snapshot, job, world.agenda.moment(world.now), 2).steps;
         assert!(missed.is_empty(), "the agenda misses {missed:#?}");
     }
 }
 
 pub fn routes(world: &World) {
-    let World { snapshot, agenda, .. } = world;
-    assert!(snapshot.service_names().all(|name| agenda.routes.contains_key(name)));
-    for (name, route) in &agenda.routes {
+    let World { snapshot, routes, .. } = world;
+    assert!(snapshot.service_names().all(|name| routes.to.contains_key(name)));
+    for (name, route) in &routes.to {
         assert_eq!(*route, destination(snapshot, name), "the route to {name} is stale");
         for endpoint in &route.endpoints {
             let allocation = snapshot.allocation(endpoint.instance.alloc).unwrap();
@@ -139,7 +179,7 @@ pub fn converged(world: &World) {
             assert!(snapshot.deployments_of(job).all(|it| it.state != DeploymentState::Running));
         }
     }
-    assert!(world.agenda.alarms.is_empty(), "an idle cluster has {:?}", world.agenda.alarms);
+    assert_eq!(world.agenda.next_alarm(), None, "an idle cluster has an alarm");
 }
 
 fn is_running(snapshot: &Snapshot, allocation: &Allocation) -> bool {
@@ -152,11 +192,31 @@ fn gateways_before<'a>(
     snapshot: &'a Snapshot,
     backend: &'a Allocation,
 ) -> impl Iterator<Item = (&'a Allocation, &'a Ingress)> {
-    let wanted = snapshot.allocations().filter(|allocation| allocation.stop.is_none());
+    let wanted =
+        snapshot.allocations().filter(|it| it.stop.is_none() && !snapshot.has_ended(it.id));
     let gateways = wanted.flat_map(|allocation| {
         allocation.services.iter().filter_map(move |it| Some((&**allocation, it.ingress()?)))
     });
-    gateways.filter(|(_, ingress)| {
-        ingress.destinations().any(|name| backend.services.iter().any(|it| it.name == *name))
-    })
+    gateways.filter(|(_, ingress)| leads_to(ingress, backend))
+}
+
+/// Those in the current version of each job that is neither stopped nor halted.
+fn wanted_gateways_before<'a>(
+    snapshot: &'a Snapshot,
+    backend: &'a Allocation,
+) -> impl Iterator<Item = &'a Ingress> {
+    let is_halted = |head: &JobHead| {
+        let deployment = snapshot.latest_deployment(&head.key);
+        deployment.is_some_and(|it| {
+            it.version == head.version && matches!(it.state, DeploymentState::Failed(_))
+        })
+    };
+    let heads = snapshot.jobs().filter(move |head| !head.stopped && !is_halted(head));
+    let groups = heads.flat_map(|head| &snapshot.current_version(&head.key).unwrap().job.groups);
+    let services = groups.filter(|group| group.count > 0).flat_map(|group| &group.services);
+    services.filter_map(Service::ingress).filter(|ingress| leads_to(ingress, backend))
+}
+
+fn leads_to(ingress: &Ingress, backend: &Allocation) -> bool {
+    ingress.destinations().any(|name| backend.services.iter().any(|it| it.name == *name))
 }

@@ -15,7 +15,7 @@ pub fn node(name: &str) -> NodeInfo {
         pool: "default".into(),
         class: String::new(),
         address: [192, 0, 2, 1].into(),
-        tunnel: None,
+        tunnel: Some(([192, 0, 2, 1], 4648).into()),
         attributes: TextMap::new(),
         meta: [("zone".into(), name[..1].into())].into(),
         capacity: Resources { cpu_mhz: 1000, memory_mb: 1000, disk_mb: 1000 },
@@ -112,6 +112,17 @@ pub trait Tweak: Sized {
 
     fn memory(self, memory_mb: u64) -> Group {
         self.with(|group| group.tasks[0].resources.memory_mb = memory_mb)
+    }
+
+    fn pinned(self) -> Group {
+        self.with(|group| group.disconnect.replace = false)
+    }
+
+    fn calling(self, destination: &str, bind_port: u16) -> Group {
+        let (destination, bind_address) = (destination.into(), [127, 0, 0, 1].into());
+        let upstreams = vec![Upstream { destination, bind_address, bind_port, protocol: None }];
+        let sidecar = Sidecar { upstreams, ..Sidecar::default() };
+        self.with(|group| group.services[0].connect = Some(Connect::Sidecar(sidecar)))
     }
 
     fn static_port(self, port: u16) -> Group {

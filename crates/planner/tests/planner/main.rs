@@ -9,5 +9,6 @@ mod nodes;
 mod placement;
 mod reach;
 mod rollouts;
+mod routes;
 mod simulation;
 mod world;

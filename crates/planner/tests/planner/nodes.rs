@@ -26,6 +26,42 @@ fn what_a_silent_node_ran_is_replaced_and_then_stopped_there() {
 }
 
 #[test]
+fn with_no_room_elsewhere_a_silent_node_keeps_its_tasks_and_its_traffic() {
+    let mut world = World::with_nodes(&["a1"]);
+    world.deploy(job("j", [web(2).memory(400)]));
+    world.deploy(system_job("s", app("logs", 1)));
+    let ids = [world.ids("web"), world.ids("logs")];
+    world.silence("a1");
+    world.run(3600);
+    world.assert_why("j", "a1 has stopped answering");
+    assert_eq!(world.serving("web"), 2);
+    world.revive("a1");
+    world.run(5);
+    assert_eq!([world.ids("web"), world.ids("logs")], ids);
+
+    world.silence("a1");
+    world.run(60);
+    let capacity = Resources { memory_mb: 500, ..node("b1").capacity };
+    world.join(NodeInfo { capacity, ..node("b1") });
+    world.run(5);
+    assert_eq!(world.layout("web"), "a1:1 b1:1");
+    world.stop("j", false);
+    world.run(5);
+    assert!(ids[0].iter().all(|id| world.snapshot.has_ended(*id)));
+}
+
+#[test]
+fn a_system_job_is_given_up_on_a_node_that_is_silent_for_a_day() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(system_job("s", app("logs", 1)));
+    world.silence("a1");
+    world.run(86399);
+    assert_eq!(world.layout("logs"), "a1:1 b1:1");
+    world.run(1);
+    assert_eq!(world.layout("logs"), "b1:1");
+}
+
+#[test]
 fn a_disconnected_allocation_is_reconciled_with_its_replacement() {
     for (reconcile, away, kept) in [
         (Reconcile::KeepOriginal, 60, "a1:1"),
@@ -38,7 +74,7 @@ fn a_disconnected_allocation_is_reconciled_with_its_replacement() {
         let mut world = one_instance(Disconnect { lost_after, replace: true, reconcile });
         world.silence("a1");
         world.run(away);
-        assert_eq!(world.serving("web"), 1);
+        assert_eq!(world.layout("web"), if away < 600 { "a1:1 b1:1" } else { "b1:1" });
         world.revive("a1");
         world.run(5);
         assert_eq!(world.layout("web"), kept, "{reconcile:?} after {away} s");
@@ -55,6 +91,44 @@ fn without_replace_no_second_copy_starts_until_the_node_is_drained() {
     world.drain("a1", Some(0));
     world.run(5);
     assert_eq!(world.layout("web"), "b1:1");
+}
+
+#[test]
+fn nothing_else_starts_a_second_copy_of_a_pinned_allocation() {
+    let attempts: [fn(&mut World); 7] = [
+        |world| world.run(601),
+        |world| world.drain("a1", None),
+        |world| world.deploy(job("gate", [edge("web", "b")])),
+        |world| {
+            world.cut("b1", "a1");
+            world.deploy(job("gate", [edge("web", "").in_zone("b")]));
+        },
+        |world| world.deploy(job("j", [web(1).running("v3")])),
+        |world| [0, 1].into_iter().for_each(|count| world.deploy(job("j", [web(count).pinned()]))),
+        |world| {
+            world.drain("b1", Some(0));
+            world.run(60);
+            world.join(node("c1"));
+        },
+    ];
+    let lost_after = Duration::from_mins(10);
+    for (number, attempt) in attempts.into_iter().enumerate() {
+        for has_successor in [false, true] {
+            let mut world =
+                one_instance(Disconnect { lost_after, replace: false, ..Disconnect::default() });
+            let original = world.ids("web");
+            if has_successor {
+                world.submit(job("j", [web(1).pinned().running("v2").in_zone("b|c")]));
+                world.run(0);
+            }
+            world.silence("a1");
+            attempt(&mut world);
+            world.run(7200);
+            let processes = world.agents.processes.values().map(|it| &it.allocation);
+            let copies = processes.filter(|it| &*it.group == "web").map(|it| it.id);
+            assert_eq!(Vec::from_iter(copies), original, "attempt {number}, {has_successor}");
+        }
+    }
 }
 
 #[test]

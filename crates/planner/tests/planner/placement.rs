@@ -1,5 +1,5 @@
 use kafila_model::{Operator::*, *};
-use kafila_planner::plan;
+use kafila_planner::{Moment, plan};
 
 use crate::{fixtures::*, world::World};
 
@@ -146,7 +146,7 @@ fn a_large_job_is_placed_in_one_plan_that_follows_from_its_seed() {
     let mut world = World::new(0);
     (0..60).for_each(|number| world.join(node(&format!("a{number}"))));
     world.submit(job("j", [web(600)]));
-    let planned = |seed| plan(&world.snapshot, &key("j"), world.now, seed);
+    let planned = |seed| plan(&world.snapshot, &key("j"), Moment::at(world.now), seed);
     let (first, second) = (planned(1), planned(1));
     assert!(!first.blocked);
     assert!(

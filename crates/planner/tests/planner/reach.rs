@@ -29,6 +29,32 @@ fn a_service_lands_only_in_the_zones_of_a_gateway_that_is_not_placed_yet() {
 }
 
 #[test]
+fn another_jobs_gateway_binds_zones_for_as_long_as_it_is_wanted_though_never_placed() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(job("j", [web(2).spread()]));
+    world.deploy(job("gate", [edge("web", "b").in_zone("z")]));
+    assert_eq!((world.layout("web").as_str(), world.layout("edge").as_str()), ("b1:2", ""));
+
+    world.deploy(job("j", [web(2).in_zone("a")]));
+    world.assert_why("j", "serves only zones [b]");
+    world.stop("gate", false);
+    world.run(60);
+    assert_eq!(world.layout("web"), "a1:2");
+}
+
+#[test]
+fn an_old_versions_gateway_binds_zones_only_while_it_runs() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(job("gate", [edge("web", "a")]));
+    world.deploy(job("gate", [edge("web", "ab").in_zone("z")]));
+    world.deploy(job("j", [web(1).in_zone("b")]));
+    world.assert_why("j", "serves only zones [a]");
+    world.agents.crashed.extend(world.ids("edge"));
+    world.run(5);
+    assert_eq!(world.layout("web"), "b1:1");
+}
+
+#[test]
 fn zones_bind_a_service_whose_name_is_filled_in_at_run_time() {
     let mut world = World::with_nodes(&["a1", "b1", "c1"]);
     world.deploy(shop("b", web(2).with(|it| it.services[0].name = "${NOMAD_GROUP_NAME}".into())));
@@ -124,6 +150,43 @@ fn a_gateway_that_reaches_no_other_node_is_itself_the_suspect() {
     assert_stays(world, "reaches no other node");
 }
 
+/// Both instances are on `c1`, which their gateway has just lost. `b1` is empty.
+fn all_out_of_reach() -> World {
+    let mut world = World::with_nodes(&["a1", "c1"]);
+    world.deploy(shop("", web(2).in_zone("b|c")));
+    world.join(node("b1"));
+    world.cut("a1", "c1");
+    world
+}
+
+#[test]
+fn a_witness_clears_a_gateway_whose_instances_are_all_on_the_node_it_lost() {
+    let mut world = all_out_of_reach();
+    world.run(35);
+    assert_eq!(world.layout("web"), "b1:1 c1:1");
+}
+
+#[test]
+fn a_witness_that_fails_clears_nobody() {
+    for fault in [PathFault::Transport("timed out".into()), PathFault::WrongIdentity("x".into())] {
+        let mut world = all_out_of_reach();
+        world.agents.faults.insert((node_id("a1"), node_id("b1")), fault);
+        assert_stays(world, "reaches no other node");
+    }
+}
+
+#[test]
+fn a_verdict_on_an_unknown_node_clears_nobody() {
+    let mut world = all_out_of_reach();
+    world.cut("a1", "b1");
+    world.run(60);
+    let mut report = Report::clone(world.snapshot.report(world.ids("edge")[0]).unwrap());
+    let (gateway, node) = ("edge".into(), node_id("gone"));
+    report.status.paths.push(PathVerdict { gateway, node, instance: None, fault: None });
+    world.snapshot.advance([report.into()]);
+    world.assert_why("j", "reaches no other node");
+}
+
 #[test]
 fn a_single_instance_is_reported_and_not_moved() {
     let mut world = World::with_nodes(&["a1", "b1", "c1"]);
@@ -171,7 +234,7 @@ fn an_instance_that_was_just_moved_waits_twice_as_long() {
 
 #[test]
 fn a_silent_gateways_last_verdict_moves_nothing() {
-    let pinned = edge("web", "").in_zone("a").with(|it| it.disconnect.replace = false);
+    let pinned = edge("web", "").in_zone("a").pinned();
     let mut world = World::with_nodes(&["a1", "b1", "c1"]);
     world.deploy(job("j", [web(2).in_zone("b|c").spread(), pinned]));
     world.cut("a1", "c1");

@@ -35,6 +35,48 @@ fn services_policies_and_counts_change_in_place_and_the_highest_indexes_go() {
 }
 
 #[test]
+fn whatever_changes_a_tasks_environment_replaces_its_allocation() {
+    let caller = || web(1).calling("db", 5432);
+    for (next, in_place) in [
+        (job("j", [caller().with(|it| it.services[0].tags.clear())]), true),
+        (job("j", [web(1).calling("db", 5433)]), false),
+        (job("j", [web(1).calling("cache", 5432)]), false),
+        (job("j", [web(1)]), false),
+        (Job { name: "renamed".into(), ..job("j", [caller()]) }, false),
+        (Job { region: "north".into(), ..job("j", [caller()]) }, false),
+    ] {
+        let mut world = running(caller());
+        let ids = world.ids("web");
+        world.deploy(next.clone());
+        assert_eq!(
+            (world.ids("web") == ids, world.versions("web")),
+            (in_place, vec![1]),
+            "{next:?}"
+        );
+    }
+}
+
+#[test]
+fn a_crash_is_put_down_to_the_stranger_that_holds_the_port() {
+    let mut world = running(web(1));
+    let allocation = world.live("web").remove(0);
+    let mut status = world.snapshot.report(allocation.id).unwrap().status.clone();
+    let kind = TaskEventKind::Exited { exit: Exit::Code(1), stderr: String::new() };
+    let events = vec![TaskEvent { at: world.now, kind }];
+    status.tasks.insert("app".into(), TaskStatus { restarts: 2, events, ..TaskStatus::default() });
+    world.snapshot.advance([Report::new(&allocation, status.clone(), None, world.now).into()]);
+    world.assert_why("j", "has restarted 2 times");
+
+    let holder = PortHolder { port: 20000, process: Some((7, "nc".into())) };
+    let check = &mut status.services.get_mut("web").unwrap().checks[0];
+    check.health = Health::Critical;
+    check.outcome = CheckOutcome::Unreachable(DialFault::PortHeld(holder));
+    world.snapshot.advance([Report::new(&allocation, status, None, world.now).into()]);
+    world.assert_why("j", "port 20000 is held by pid 7 (nc)");
+    assert!(!world.why("j").contains("restarted"));
+}
+
+#[test]
 fn a_destructive_update_keeps_to_max_parallel_even_on_a_full_node() {
     let mut world = running(web(10));
     let update = Some(Update { max_parallel: 3, ..Update::default() });

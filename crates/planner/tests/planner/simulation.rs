@@ -51,7 +51,7 @@ fn simulate(seed: u64) {
 fn disturb(world: &mut World) {
     let random = &mut world.random.fork();
     let (name, node, other) = (pick(random, JOBS), pick(random, NODES), pick(random, NODES));
-    match random.u8(..23) {
+    match random.u8(..24) {
         0..=3 => drop(world.submit(random_job(random, name))),
         4..=6 => revise(world, name, |group| match random.u8(..3) {
             0 => group.count = random.u32(..5),
@@ -72,6 +72,7 @@ fn disturb(world: &mut World) {
         18 if node != other && random.bool() => world.cut(other, node),
         18 => world.agents.faults.clear(),
         21 => drop(world.submit(job("gate", [edge("shop", pick(random, ["", "a", "ab"]))]))),
+        22 => world.elect(),
         _ => world.agents.strangers = [random.u16(20000..20012)].into(),
     }
 }

@@ -1,15 +1,15 @@
 //! A cluster on a simulated clock. Whatever a test does with it, the checker is watching.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kafila_model::*;
-use kafila_planner::{explain, plan};
+use kafila_planner::{Agenda, explain};
 
 use crate::{
-    agenda::Agenda,
     agents::Agents,
     checker,
     fixtures::{key, node, node_id},
+    routes::Routes,
 };
 
 pub struct World {
@@ -18,18 +18,21 @@ pub struct World {
     pub random: fastrand::Rng,
     pub agents: Agents,
     pub agenda: Agenda,
+    pub routes: Routes,
     /// The chance, at each step of a plan, that its leader is replaced before committing it.
     pub leader_loss: f64,
 }
 
 impl World {
     pub fn new(seed: u64) -> Self {
+        let now = "2030-01-01T00:00:00Z".parse().unwrap();
         Self {
             snapshot: Snapshot::default(),
-            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            now,
             random: fastrand::Rng::with_seed(seed),
             agents: Agents::default(),
-            agenda: Agenda::default(),
+            agenda: Agenda::new(Arc::default(), now),
+            routes: Routes::default(),
             leader_loss: 0.0,
         }
     }
@@ -38,6 +41,12 @@ impl World {
         let mut world = Self::new(0);
         names.iter().for_each(|name| world.join(node(name)));
         world
+    }
+
+    /// A new leader knows only what is stored.
+    pub fn elect(&mut self) {
+        self.agenda = Agenda::new(Arc::new(self.snapshot.clone()), self.now);
+        self.routes = Routes::default();
     }
 
     pub fn join(&mut self, info: NodeInfo) {
@@ -122,7 +131,7 @@ impl World {
             observe(self);
             if self.snapshot.revision == revision && !self.agents.is_busy() {
                 // Stopping just short of the next alarm shows up a deadline that has none.
-                let next = self.agenda.alarms.values().copied().fold(end, Timestamp::min);
+                let next = self.agenda.next_alarm().map_or(end, |alarm| alarm.min(end));
                 self.now = self.now.max(next - Duration::from_millis(1));
                 checker::nothing_left_to_do(self);
                 self.now = self.now.max(next) - Duration::from_secs((next < end).into());
@@ -131,7 +140,7 @@ impl World {
     }
 
     fn hear_agents(&mut self) {
-        for (id, status) in self.agents.work(&self.snapshot, &self.agenda.routes) {
+        for (id, status) in self.agents.work(&self.snapshot, &self.routes.to) {
             let previous = self.snapshot.report(id).map(|report| &**report);
             if previous.is_none_or(|previous| previous.status != status) {
                 let allocation = self.snapshot.allocation(id).unwrap();
@@ -144,28 +153,33 @@ impl World {
     /// Plans only the jobs on the agenda, until there are none.
     fn lead(&mut self) {
         for turn in 0..1000 {
-            self.agenda.catch_up(&self.snapshot, self.now);
-            let Some(job) = self.agenda.dirty.pop_first() else {
+            self.agenda.catch_up(Arc::new(self.snapshot.clone()), self.now);
+            self.routes.catch_up(&self.snapshot);
+            if self.agenda.is_idle() {
                 if turn > 0 {
                     checker::nothing_left_to_do(self);
                     checker::routes(self);
                 }
                 return;
-            };
-            let plan = plan(&self.snapshot, &job, self.now, self.random.u64(..));
+            }
+            self.commit_plans();
+        }
+        panic!("the planner does not come to rest");
+    }
+
+    fn commit_plans(&mut self) {
+        for (job, plan) in self.agenda.plan(self.now, self.random.u64(..)) {
             checker::plan_is_whole(self, &job, &plan);
-            self.agenda.note(&job, &plan);
             for step in plan.steps {
                 if self.random.f64() < self.leader_loss {
-                    self.agenda = Agenda::new(&self.snapshot);
-                    break;
+                    return self.elect();
                 }
                 let before = self.snapshot.clone();
                 self.snapshot.advance(step.clone());
-                checker::step(&before, &self.snapshot, &step);
+                checker::step(&before, self, &step);
             }
         }
-        panic!("the planner does not come to rest");
+        self.agenda.committed();
     }
 
     /// A group's allocations that are not told to stop, by index.
@@ -197,7 +211,7 @@ impl World {
 
     /// How many instances of a service get traffic.
     pub fn serving(&self, service: &str) -> usize {
-        self.agenda.routes.get(service).map_or(0, |destination| destination.endpoints.len())
+        self.routes.to.get(service).map_or(0, |destination| destination.endpoints.len())
     }
 
     pub fn state(&self, job: &str) -> DeploymentState {

@@ -4,5 +4,6 @@
 mod fencing;
 mod joining;
 mod nodes;
+mod planning;
 mod rig;
 mod snapshots;
