@@ -3,39 +3,22 @@
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io::{self, Write},
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
-    },
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use kafila_model::AllocId;
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use crate::types::{Context, HostError, Result};
+use crate::{
+    open_dir::OpenDir,
+    types::{Context, HostError, Result},
+};
 
 /// Of every file that [`save`] writes.
 const FORMAT: u32 = 1;
-
-/// An open directory. Paths through it are short, as a socket's must be, and cannot be led
-/// elsewhere by renaming it.
-#[derive(Debug)]
-pub struct OpenDir(OwnedFd);
-
-impl OpenDir {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        Ok(Self(rustix::fs::open(path, flags, Mode::empty())?))
-    }
-
-    pub fn join(&self, name: &str) -> PathBuf {
-        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
-    }
-}
 
 /// The processes that outlive the agent.
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +90,7 @@ impl HostDir {
     }
 
     pub fn socket(&self, daemon: Daemon) -> PathBuf {
-        self.open.join(&format!("{}.sock", daemon.name()))
+        self.open.join(format!("{}.sock", daemon.name()))
     }
 
     /// Makes this process the only such daemon, for as long as it keeps the file open.
@@ -151,14 +134,32 @@ pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
         let draft = path.with_added_extension("new");
         let mut options = OpenOptions::new();
         options.write(true).create(true).truncate(true).mode(0o600);
-        options.open(&draft)?.write_all(&bytes)?;
-        fs::rename(&draft, path)
+        let written = options.open(&draft)?.write_all(&bytes);
+        // Half a draft would keep the last of a full disk.
+        written
+            .and_then(|()| fs::rename(&draft, path))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
     };
     save().cannot(format_args!("write {}", path.display()))
 }
 
 /// `None` if there is no such file, or a power cut tore it.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    load_or(path, |error| {
+        tracing::warn!("ignoring {}, which is damaged: {error}", path.display());
+        Ok(None)
+    })
+}
+
+/// `None` only if there is no such file.
+pub fn load_intact<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    load_or(path, Err)
+}
+
+fn load_or<T: DeserializeOwned>(
+    path: &Path,
+    damaged: impl FnOnce(serde_json::Error) -> serde_json::Result<Option<T>>,
+) -> Result<Option<T>> {
     let action = format_args!("read {}", path.display());
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -171,9 +172,6 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         Ok(Versioned { format, .. }) => Err(HostError(format!(
             "cannot {action}: it is in format {format}, and this kafila knows only {FORMAT}"
         ))),
-        Err(error) => {
-            tracing::warn!("ignoring {}, which is damaged: {error}", path.display());
-            Ok(None)
-        }
+        Err(error) => damaged(error).cannot(action),
     }
 }

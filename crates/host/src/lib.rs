@@ -14,6 +14,8 @@ mod dir;
 mod keeper;
 mod netlink;
 mod netns;
+mod oom;
+mod open_dir;
 mod process;
 mod proxy;
 mod record;

@@ -10,11 +10,12 @@ use std::{
     time::Duration,
 };
 
+use kafila_model::Backoff;
 use kafila_sys::Watched;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use serde::{Deserialize, Serialize};
 
-use crate::{dir::entries, types::Usage, util::Backoff};
+use crate::{dir::entries, types::Usage, util::pause};
 
 /// Enough of a command line to know it by, in one line of a status.
 const COMMAND_CHARS: usize = 120;
@@ -37,6 +38,10 @@ impl Process {
     pub fn of(pid: u32) -> io::Result<Self> {
         let stat = Stat::read(pid).ok_or_else(|| io::Error::other("it is not in /proc"))?;
         Ok(Self { pid, started: stat.started, boot: BOOT.clone() })
+    }
+
+    pub fn is_of_another_boot(&self) -> bool {
+        !BOOT.is_empty() && self.boot != *BOOT
     }
 
     /// It may have exited, but it has not been reaped.
@@ -65,7 +70,7 @@ impl Process {
             {
                 return;
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
         }
     }
 
@@ -158,7 +163,7 @@ pub async fn kill_all(remaining: impl Fn() -> Vec<u32>) {
             return;
         }
         kill(&pids);
-        backoff.pause().await;
+        pause(&mut backoff).await;
     }
 }
 
@@ -168,6 +173,32 @@ pub fn sockets(pid: u32) -> impl Iterator<Item = u64> {
         let target = fs::read_link(fd).ok()?;
         target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
     })
+}
+
+/// Whether it lives and this process may not see what it has open: it has changed its user, say,
+/// or is not dumpable.
+pub fn is_opaque(pid: u32) -> bool {
+    let look = || {
+        fs::read_dir(format!("/proc/{pid}/fd"))?
+            .take(1)
+            .try_for_each(|fd| fs::read_link(fd?.path()).map(drop))
+    };
+    look().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        // One that is exiting has no memory left, and is closed to all but root.
+        && Stat::read(pid).is_some_and(|stat| stat.resident_pages > 0)
+}
+
+/// Its real, effective, saved and file system user IDs.
+pub fn users(pid: u32) -> Vec<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let ids = status.lines().find_map(|line| line.strip_prefix("Uid:")).unwrap_or_default();
+    ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+}
+
+/// Whether its standard output is this file.
+pub fn writes_to(pid: u32, file: &Path) -> bool {
+    fs::read_link(format!("/proc/{pid}/fd/1")).is_ok_and(|target| target == file)
 }
 
 /// Short, and safe to print on a terminal.

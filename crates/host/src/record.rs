@@ -35,10 +35,11 @@ pub struct TaskRecord {
 }
 
 impl TaskRecord {
-    pub fn load_all(dir: &HostDir, alloc: AllocId) -> Result<Vec<Self>> {
+    /// Each file, and the record in it or why it cannot be read.
+    pub fn load_all(dir: &HostDir, alloc: AllocId) -> Vec<(PathBuf, Result<Self>)> {
         dir::entries(&dir.alloc(alloc))
             .filter(|path| path.extension().is_some_and(|extension| extension == "task"))
-            .filter_map(|path| dir::load(&path).transpose())
+            .filter_map(|path| dir::load_intact(&path).transpose().map(|record| (path, record)))
             .collect()
     }
 
@@ -56,7 +57,11 @@ impl TaskRecord {
 }
 
 pub fn task_file(dir: &HostDir, key: &TaskKey, extension: &str) -> PathBuf {
-    dir.alloc(key.alloc).join(format!("{}.{extension}", stem(key)))
+    stem_file(dir, key.alloc, &stem(key), extension)
+}
+
+pub fn stem_file(dir: &HostDir, alloc: AllocId, stem: &str, extension: &str) -> PathBuf {
+    dir.alloc(alloc).join(format!("{stem}.{extension}"))
 }
 
 /// Lists the inodes of the sockets that the keeper holds for the allocation.

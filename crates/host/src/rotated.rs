@@ -1,15 +1,18 @@
 //! A log that keeps to a number of files of a given size.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use kafila_model::LogRotation;
+use rustix::fs::OFlags;
 
-use crate::dir::{OpenDir, entries, unless_absent};
+use crate::{
+    dir::{entries, unless_absent},
+    open_dir::OpenDir,
+};
 
 /// Writes `<name>.0`, `<name>.1` and so on, and removes the oldest.
 pub struct Rotated {
@@ -38,7 +41,7 @@ impl Rotated {
         // Old files go first, which may be what makes room on a full disk.
         for old in numbers(&self.dir, &self.name) {
             if self.number.saturating_sub(old) >= self.max_files {
-                unless_absent(fs::remove_file(self.dir.join(&format!("{}.{old}", self.name))))?;
+                unless_absent(fs::remove_file(self.dir.join(format!("{}.{old}", self.name))))?;
             }
         }
         (self.file, self.size) = append(&self.dir, &self.name, self.number)?;
@@ -77,16 +80,8 @@ fn numbers(dir: &OpenDir, name: &str) -> impl Iterator<Item = u64> {
 /// A task may write to its log directory, so the name could be a link to a file that only the
 /// keeper may write, or a FIFO that would block it.
 fn append(dir: &OpenDir, name: &str, number: u64) -> io::Result<(File, u64)> {
-    let name = format!("{name}.{number}");
-    let file = OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o644)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-        .open(dir.join(&name))?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() || metadata.nlink() > 1 {
-        return Err(io::Error::other(format!("{name} is not a plain file")));
-    }
-    Ok((file, metadata.len()))
+    let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE;
+    let file = dir.plain_file(format!("{name}.{number}").as_ref(), flags)?;
+    let size = file.metadata()?.len();
+    Ok((file, size))
 }

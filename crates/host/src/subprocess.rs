@@ -17,7 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
     dir::{Daemon, HostDir},
-    keeper, proxy,
+    keeper, oom, proxy,
     rotated::Rotated,
     types::{Context, Result},
 };
@@ -54,6 +54,7 @@ fn run(daemon: Daemon, dir: &Path) -> Result<()> {
     }
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     raise_open_files();
+    oom::protect();
     let (name, mut builder) = match daemon {
         Daemon::Keeper => (c"kafila-keeper", tokio::runtime::Builder::new_current_thread()),
         Daemon::Proxy => (c"kafila-proxy", tokio::runtime::Builder::new_multi_thread()),

@@ -6,26 +6,14 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
+
+use kafila_model::Backoff;
 
 use crate::types::{Context, Result};
 
-/// Pauses that double, up to a longest one.
-pub struct Backoff {
-    next: Duration,
-    longest: Duration,
-}
-
-impl Backoff {
-    pub fn new(first: Duration, longest: Duration) -> Self {
-        Self { next: first, longest }
-    }
-
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(self.next).await;
-        self.next = self.longest.min(self.next * 2);
-    }
+pub async fn pause(backoff: &mut Backoff) {
+    tokio::time::sleep(backoff.next_pause()).await;
 }
 
 /// Nothing in this crate leaves guarded data half changed, so a poisoned lock is still good.

@@ -1,6 +1,7 @@
 //! What happens to a child between `fork` and `exec`.
 
 use std::{
+    ffi::CString,
     io,
     mem::MaybeUninit,
     os::{
@@ -13,7 +14,8 @@ use std::{
 };
 
 use rustix::{
-    process::{Resource, Rlimit, getrlimit, setrlimit, setsid},
+    fs::{Mode, OFlags, open},
+    process::{Resource, Rlimit, chdir, getrlimit, setrlimit, setsid},
     thread::{
         CapabilitySet, LinkNameSpaceType, capabilities, configure_capability_in_ambient_set,
         move_into_link_name_space, set_capabilities,
@@ -32,6 +34,10 @@ pub struct Birth {
     pub cgroups: Vec<OwnedFd>,
     pub network: Option<Arc<OwnedFd>>,
     pub user: Option<User>,
+    /// Entered as the user, who must be allowed to.
+    pub work_dir: Option<CString>,
+    /// Sets `oom_score_adj` to 0, which the child would otherwise inherit.
+    pub sheds_oom_protection: bool,
     /// The soft limit on open files, as far as the hard one allows.
     pub open_files: Option<u64>,
     /// Keeps `CAP_SYS_ADMIN`, which `exec` takes from all but root.
@@ -63,13 +69,19 @@ impl Birth {
             let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
             setrlimit(Resource::Nofile, Rlimit { current, maximum })?;
         }
+        if self.sheds_oom_protection {
+            // While still root, so that 0 also becomes the least that the child may ask for.
+            let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+            rustix::io::write(open(c"/proc/self/oom_score_adj", flags, Mode::empty())?, b"0")?;
+        }
         if self.stays_admin {
             let mut sets = capabilities(None)?;
             sets.inheritable |= CapabilitySet::SYS_ADMIN;
             set_capabilities(None, sets)?;
             configure_capability_in_ambient_set(CapabilitySet::SYS_ADMIN, true)?;
         }
-        self.user.as_ref().map_or(Ok(()), become_user)
+        self.user.as_ref().map_or(Ok(()), become_user)?;
+        Ok(self.work_dir.as_deref().map_or(Ok(()), chdir)?)
     }
 }
 

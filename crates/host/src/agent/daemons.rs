@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use kafila_model::{AllocId, NodeId, SetupFault};
+use kafila_model::{AllocId, Backoff, NodeId, SetupFault};
 use kafila_routes::Socket;
 use kafila_sys::Birth;
 use tokio::{
@@ -14,8 +14,12 @@ use tokio::{
     sync::watch,
     time::{Instant, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
-use super::link::{Connection, PATIENCE};
+use super::{
+    link::{Connection, PATIENCE},
+    routes::Steering,
+};
 use crate::{
     dir::{Daemon, HostDir},
     keeper::{self, Greeting},
@@ -25,13 +29,15 @@ use crate::{
     rpc::{CallError, Client, SharedFd},
     subprocess,
     types::{Context, HostError, Result},
-    util::{Backoff, lock},
+    util::{lock, pause},
 };
 
 /// A daemon that lasted this long was not failing at start, so the next need not wait.
 const STABLE: Duration = Duration::from_secs(10);
 /// Enough to outlast a keeper that is just exiting, or just starting.
 const FIRST_ATTEMPTS: usize = 6;
+/// For a call or two for each allocation. What was restored in that time is not done again.
+const RESTORE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the agent has had the keeper hold. A new keeper is told, in case the proxy died too.
 #[derive(Clone, Default)]
@@ -56,7 +62,7 @@ impl KeeperMinder {
             if let Ok(contact) = self.contact().await {
                 return Ok(contact);
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
         }
         self.contact().await
     }
@@ -81,9 +87,9 @@ impl KeeperMinder {
             tracing::warn!("{error}");
             connection.send_modify(|connection| *connection = Err(error));
             if since.elapsed() > STABLE {
-                backoff = self::backoff();
+                backoff.reset();
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
             contact = self.contact().await.map(|(client, _)| client);
         }
     }
@@ -97,8 +103,12 @@ impl KeeperMinder {
         let log = self.dir.path().join("keeper.log.*");
         let action = format!("reach the keeper, which logs to {}", log.display());
         let hello = client.call(&keeper::Request::Hello { node: self.node, tied: self.tied }, None);
-        let (greeting, _) = timeout(PATIENCE, hello).await.cannot(&action)?.cannot(&action)?;
-        self.restore(&client).await.cannot(&action)?;
+        let (greeting, _): (Greeting, _) =
+            timeout(PATIENCE, hello).await.cannot(&action)?.cannot(&action)?;
+        for warning in &greeting.warnings {
+            tracing::warn!("{warning}");
+        }
+        timeout(RESTORE_PATIENCE, self.restore(&client)).await.cannot(&action)?.cannot(&action)?;
         Ok((client, greeting))
     }
 
@@ -131,32 +141,50 @@ impl KeeperMinder {
     }
 }
 
-/// The keeper starts proxies. The agent only finds each, and follows its verdicts.
-pub async fn follow_proxy(
-    dir: &HostDir,
-    connection: &watch::Sender<Connection<proxy::Request>>,
-    paths: &watch::Sender<Paths>,
-) {
-    let fresh = || Backoff::new(Duration::from_millis(2), Duration::from_secs(1));
-    let mut backoff = fresh();
-    loop {
-        let since = Instant::now();
-        let error = match UnixStream::connect(dir.socket(Daemon::Proxy)).await {
-            Ok(stream) => {
-                let client = Arc::new(Client::new(stream));
-                connection.send_modify(|connection| *connection = Ok(client.clone()));
-                let error = follow_paths(&client, paths).await;
-                tracing::warn!("lost the proxy: {error}");
-                error.to_string()
+/// The keeper starts proxies. The agent finds each, brings it up to date, and follows its verdicts.
+pub struct ProxyFollower {
+    pub dir: HostDir,
+    pub steering: Arc<Steering>,
+    pub paths: watch::Sender<Paths>,
+    pub leaving: CancellationToken,
+}
+
+impl ProxyFollower {
+    pub async fn run(&self, connection: &watch::Sender<Connection<proxy::Request>>) {
+        let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_secs(1));
+        loop {
+            let since = Instant::now();
+            let error = match UnixStream::connect(self.dir.socket(Daemon::Proxy)).await {
+                Ok(stream) => {
+                    self.follow(Arc::new(Client::new(stream)), connection).await.to_string()
+                }
+                Err(error) => error.to_string(),
+            };
+            let error =
+                HostError(format!("{error}; see the logs in {}", self.dir.path().display()));
+            connection.send_modify(|connection| *connection = Err(error));
+            if since.elapsed() > STABLE {
+                backoff.reset();
             }
-            Err(error) => error.to_string(),
-        };
-        let error = HostError(format!("{error}; see the logs in {}", dir.path().display()));
-        connection.send_modify(|connection| *connection = Err(error));
-        if since.elapsed() > STABLE {
-            backoff = fresh();
+            pause(&mut backoff).await;
         }
-        backoff.pause().await;
+    }
+
+    async fn follow(
+        &self,
+        client: Arc<Client<proxy::Request>>,
+        connection: &watch::Sender<Connection<proxy::Request>>,
+    ) -> CallError {
+        // Before anyone else can use the connection, so that nothing newer is overwritten.
+        for request in self.steering.briefing() {
+            drop(client.call::<()>(&request, None));
+        }
+        connection.send_modify(|connection| *connection = Ok(client.clone()));
+        let error = follow_paths(&client, &self.paths).await;
+        if !self.leaving.is_cancelled() {
+            tracing::warn!("lost the proxy: {error}");
+        }
+        error
     }
 }
 

@@ -1,18 +1,19 @@
 //! The agent's connection to a daemon, whichever process that is at the moment.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use kafila_model::Backoff;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     sync::watch,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
 use crate::{
     dir::Daemon,
     rpc::{CallError, Client, SharedFd},
     types::{HostError, Result},
-    util::Backoff,
+    util::pause,
 };
 
 /// A daemon is replaced within its longest backoff, 5 s, unless something is badly wrong.
@@ -34,25 +35,78 @@ impl<Request: Serialize> Link<Request> {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        self.exchange(request).await.map(|(answer, _)| answer)
+        self.call_within(PATIENCE, request).await
     }
 
-    pub async fn call_for_fd(&self, request: &Request) -> Result<SharedFd> {
-        let ((), fd) = self.exchange(request).await?;
+    /// A daemon that misses the limit may yet obey.
+    pub async fn call_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        request: &Request,
+    ) -> Result<T> {
+        self.exchange_within(limit, request).await.map(|(answer, _)| answer)
+    }
+
+    pub async fn call_for_fd(&self, limit: Duration, request: &Request) -> Result<SharedFd> {
+        let ((), fd) = self.exchange_within(limit, request).await?;
         fd.ok_or_else(|| HostError("cannot receive a descriptor: too many open files".into()))
+    }
+
+    /// For what should be quick, but must not be taken to have failed while it may yet be done.
+    /// It complains for as long as it waits.
+    pub async fn call_to_the_end<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let mut exchange = pin!(self.exchange(request));
+        let since = Instant::now();
+        loop {
+            match timeout(PATIENCE, &mut exchange).await {
+                Ok(outcome) => return outcome.map(|(answer, _)| answer),
+                Err(_) => tracing::warn!("{}", self.silence(since.elapsed())),
+            }
+        }
     }
 
     /// For a question that has no safe wrong answer. `None` once the link has ended.
     pub async fn insist<T: DeserializeOwned>(&self, request: &Request) -> Option<T> {
+        self.repeat(|| self.call_to_the_end(request)).await
+    }
+
+    /// As [`insist`](Self::insist), for an answer that comes only when something has happened.
+    pub async fn await_event<T: DeserializeOwned>(&self, request: &Request) -> Option<T> {
+        self.repeat(|| self.exchange(request)).await.map(|(answer, _)| answer)
+    }
+
+    async fn repeat<T, Call: Future<Output = Result<T>>>(
+        &self,
+        call: impl Fn() -> Call,
+    ) -> Option<T> {
         let mut backoff = Backoff::new(Duration::from_millis(10), PATIENCE);
         loop {
-            match self.call(request).await {
+            match call().await {
                 Ok(answer) => return Some(answer),
                 Err(_) if self.connection.has_changed().is_err() => return None,
                 Err(error) => tracing::debug!("{error}"),
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
         }
+    }
+
+    async fn exchange_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        request: &Request,
+    ) -> Result<(T, Option<SharedFd>)> {
+        timeout(limit, self.exchange(request)).await.unwrap_or_else(|_| Err(self.silence(limit)))
+    }
+
+    fn silence(&self, waited: Duration) -> HostError {
+        let name = self.daemon.name();
+        HostError(match &*self.connection.borrow() {
+            Ok(_) => format!(
+                "the {name} has not answered in {waited:.0?}; if process kafila-{name} is stopped or \
+                 stuck, kill it with SIGKILL and it will be replaced"
+            ),
+            Err(why) => format!("the {name} is not running: {why}"),
+        })
     }
 
     /// If the daemon dies before it answers, its successor is asked.

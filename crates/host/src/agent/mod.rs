@@ -1,17 +1,24 @@
 //! [`Host`], the side of this crate that runs in the agent.
 
 mod daemons;
+mod firewall;
+mod latest;
 mod link;
 mod network;
 mod routes;
 mod tasks;
+mod tunnel;
 
 use std::{
     collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
-use futures_util::future::{BoxFuture, Shared, join_all};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared, join_all},
+};
 use kafila_model::{AllocId, Exit};
 pub use tasks::user_ids;
 use tokio::{
@@ -21,8 +28,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{
-    daemons::{Holdings, KeeperMinder},
+    daemons::{Holdings, KeeperMinder, ProxyFollower},
     link::{Link, PATIENCE},
+    routes::Steering,
+    tunnel::Tunnel,
 };
 use crate::{
     bridge::{self, Bridge},
@@ -38,13 +47,15 @@ use crate::{
     util::{blocking, lock, log_failure},
 };
 
+/// The keeper waits 10 s for each round of killing, and 5 s for the proxy.
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
+
 /// The node's handle on its machine. Dropping the last clone is like the agent's death: unless the
 /// host is tied to it, tasks and traffic carry on.
 #[derive(Clone)]
 pub struct Host(Arc<Inner>);
 
 struct Inner {
-    dir: HostDir,
     abilities: Abilities,
     keeper: Arc<Link<keeper::Request>>,
     proxy: Link<proxy::Request>,
@@ -59,8 +70,10 @@ struct Inner {
     /// `None` without root, when the keeper opens the sockets in allocations' networks.
     home: Option<Home>,
     owners: Owners,
-    /// Keeps the proxy's files in the order that they were given.
-    saving: Arc<tokio::sync::Mutex<()>>,
+    steering: Arc<Steering>,
+    tunnel: tokio::sync::Mutex<Tunnel>,
+    /// Set when a teardown begins, or else with `disconnect`. What is lost after that is not missed.
+    leaving: CancellationToken,
     disconnect: DropGuard,
 }
 
@@ -73,7 +86,7 @@ impl Host {
         let dir = HostDir::create(&dir)?;
         let holdings = Arc::<Mutex<Holdings>>::default();
         let minder = KeeperMinder { dir: dir.clone(), node, tied, holdings: holdings.clone() };
-        let (client, Greeting { privilege, mut abilities }) = minder.first_contact().await?;
+        let (client, Greeting { privilege, mut abilities, .. }) = minder.first_contact().await?;
 
         let mut bridge = None;
         if privilege == Privilege::Root {
@@ -92,21 +105,35 @@ impl Host {
         let (to_proxy, proxy) = Link::new(Daemon::Proxy);
         let (verdicts, paths) = watch::channel(Paths::new());
         let disconnect = CancellationToken::new();
-        let disconnected = disconnect.clone();
+        let (disconnected, leaving) = (disconnect.clone(), disconnect.child_token());
+        let (steering, bridging) = (Arc::new(Steering::new(&dir)), Arc::<RwLock<()>>::default());
+        if let Some(bridge) = &bridge {
+            let guard = firewall::guard(bridge.clone(), bridging.clone(), leaving.clone());
+            tokio::spawn(leaving.clone().run_until_cancelled_owned(guard.map(log_failure)));
+        }
+        let saved = steering.clone();
+        tokio::spawn(
+            leaving.clone().run_until_cancelled_owned(async move { saved.keep_saved().await }),
+        );
+        let follower = ProxyFollower {
+            dir: dir.clone(),
+            steering: steering.clone(),
+            paths: verdicts,
+            leaving: leaving.clone(),
+        };
         tokio::spawn(async move {
             tokio::select! {
                 biased;
                 () = disconnected.cancelled() => {}
                 () = minder.run(client, &to_keeper) => {}
-                () = daemons::follow_proxy(&minder.dir, &to_proxy, &verdicts) => {}
+                () = follower.run(&to_proxy) => {}
             }
             let ended = HostError("the node has shut down".into());
             to_keeper.send_modify(|connection| *connection = Err(ended.clone()));
             to_proxy.send_modify(|connection| *connection = Err(ended));
         });
         Ok(Self(Arc::new(Inner {
-            owners: Owners::new(dir.clone()),
-            dir,
+            owners: Owners::new(dir),
             abilities,
             keeper: Arc::new(keeper),
             proxy,
@@ -114,9 +141,11 @@ impl Host {
             holdings,
             waits: Mutex::default(),
             bridge,
-            bridging: Arc::default(),
+            bridging,
             home: Home::open().ok(),
-            saving: Arc::default(),
+            steering,
+            tunnel: Default::default(),
+            leaving,
             disconnect: disconnect.drop_guard(),
         })))
     }
@@ -132,7 +161,7 @@ impl Host {
             holdings.networks.remove(&alloc);
             holdings.listeners.remove(&Holder::Alloc(alloc));
         }
-        log_failure(self.0.keeper.call(&Request::Release(alloc)).await);
+        log_failure(self.0.keeper.call_within(REMOVAL_PATIENCE, &Request::Release(alloc)).await);
         lock(&self.0.waits).retain(|key, _| key.alloc != alloc);
         log_failure(self.on_bridge(move |bridge| bridge.leave(alloc)).await.map(drop));
     }
@@ -151,9 +180,11 @@ impl Host {
         if disconnect.is_cancelled() {
             return;
         }
+        self.0.leaving.cancel();
         *lock(&self.0.holdings) = Holdings::default();
         let _quiet = self.0.bridging.write().await;
-        let keeper = self.0.keeper.call::<Process>(&Request::Teardown).await;
+        let keeper =
+            self.0.keeper.call_within::<Process>(REMOVAL_PATIENCE, &Request::Teardown).await;
         disconnect.cancel();
         match keeper {
             Ok(keeper) => drop(timeout(PATIENCE, keeper.exited()).await),

@@ -5,13 +5,14 @@ use std::{
     io,
     net::{Ipv4Addr, SocketAddr},
     os::fd::OwnedFd,
+    time::Duration,
 };
 
 use kafila_model::{AllocId, DialFault, PortHolder, SetupFault};
 use kafila_routes::{Socket, Target, Wiring};
 use tokio::net::TcpStream;
 
-use super::Host;
+use super::{Host, link::PATIENCE};
 use crate::{
     bridge::Bridge,
     dial,
@@ -22,6 +23,9 @@ use crate::{
     util::{blocking, lock},
 };
 
+/// Less than a check usually waits, so that a keeper that is away is not taken for a slow app.
+const SOCKET_PATIENCE: Duration = Duration::from_millis(800);
+
 impl Host {
     /// Makes or adopts the allocation's network, and brings its rules up to date. Returns its
     /// address, or `None` if it has loopback only.
@@ -30,7 +34,7 @@ impl Host {
         alloc: AllocId,
         wiring: &Wiring,
     ) -> Result<Option<Ipv4Addr>, HostError> {
-        let network = self.0.keeper.call_for_fd(&Request::Network(alloc)).await?;
+        let network = self.0.keeper.call_for_fd(PATIENCE, &Request::Network(alloc)).await?;
         lock(&self.0.holdings).networks.insert(alloc, network.clone());
         let (wiring, holdings) = (wiring.clone(), self.0.holdings.clone());
         self.on_bridge(move |bridge| {
@@ -114,7 +118,12 @@ impl Host {
         let network = lock(&self.0.holdings).networks.get(&alloc).cloned();
         match (&self.0.home, network) {
             (Some(home), Some(network)) => home.tcp_socket_in(&network, address),
-            _ => self.0.keeper.call_for_fd(&Request::Socket(alloc, address)).await?.try_clone(),
+            _ => self
+                .0
+                .keeper
+                .call_for_fd(SOCKET_PATIENCE, &Request::Socket(alloc, address))
+                .await?
+                .try_clone(),
         }
     }
 }

@@ -1,54 +1,66 @@
-//! Steering the proxy. What it is told goes through files, which its successor reads too.
+//! Steering the proxy.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kafila_model::{AllocId, InstanceId, PathVerdict};
 use kafila_routes::{Credentials, Table};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{sync::watch, time::timeout};
+use tokio::sync::{Mutex, watch};
 
-use super::{Host, link::PATIENCE};
-use crate::{
-    dir,
-    proxy::Request,
-    resource::Holder,
-    types::{Context, HostError},
-    util::{blocking, lock},
-};
+use super::{Host, latest::Latest};
+use crate::{dir::HostDir, proxy::Request, types::HostError};
 
 /// How long past its time an answer is waited for, before the proxy is taken to be stuck.
 const MARGIN: Duration = Duration::from_secs(1);
 
+pub struct Steering {
+    table: Latest<Table>,
+    credentials: Latest<Credentials>,
+    /// Keeps a request that is repeated to a new proxy from overtaking a later one.
+    turn: Mutex<()>,
+}
+
+impl Steering {
+    pub fn new(dir: &HostDir) -> Self {
+        let (table, credentials) = (Latest::new(dir.table()), Latest::new(dir.credentials()));
+        Self { table, credentials, turn: Mutex::default() }
+    }
+
+    /// What brings a new proxy up to date, whatever it found on disk.
+    pub fn briefing(&self) -> impl Iterator<Item = Request> + use<> {
+        let credentials = self.credentials.get().map(Request::Credentials);
+        credentials.into_iter().chain(self.table.get().map(Request::Table))
+    }
+
+    /// Never returns.
+    pub async fn keep_saved(&self) {
+        tokio::join!(self.table.keep_saved(), self.credentials.keep_saved());
+    }
+}
+
 impl Host {
     /// Returns once the proxy has the table. The tunnel's socket is held here; each other listener
-    /// is served from when [`hold`](Self::hold) is given it.
+    /// is served from when [`hold`](Self::hold) is given it. A failure to hold the one, or to save
+    /// the table, is no error: it is logged, and tried until it works.
     pub async fn apply(&self, table: Table) -> Result<(), HostError> {
-        let tunnel = Vec::from_iter(table.tunnel);
-        let held = if lock(&self.0.holdings).listeners.get(&Holder::Tunnel) == Some(&tunnel) {
-            Ok(())
-        } else {
-            self.hold_for(Holder::Tunnel, &tunnel)
-                .await
-                .cannot("take mesh traffic from other nodes")
-        };
+        self.want_tunnel(table.tunnel).await;
         let unserved: Vec<String> =
-            self.deliver(self.0.dir.table(), table, Request::ReloadTable).await?;
+            self.deliver(&self.0.steering.table, table, Request::Table).await?;
         for fault in unserved {
             tracing::warn!("the proxy is not serving a listener: {fault}");
         }
-        held
+        Ok(())
     }
 
     pub async fn set_credentials(&self, credentials: Credentials) -> Result<(), HostError> {
-        self.deliver(self.0.dir.credentials(), credentials, Request::ReloadCredentials).await
+        self.deliver(&self.0.steering.credentials, credentials, Request::Credentials).await
     }
 
     /// For instances that no longer accept: returns when nothing is in flight to them, or at the
     /// deadline.
     pub async fn drain(&self, instances: &[InstanceId], deadline: Duration) {
         let request = Request::Drain { instances: instances.to_vec(), deadline };
-        let drained = self.0.proxy.call::<()>(&request);
-        timeout(deadline.saturating_add(MARGIN), drained).await.ok();
+        self.0.proxy.call_within::<()>(deadline.saturating_add(MARGIN), &request).await.ok();
     }
 
     /// Keyed by the gateway's allocation.
@@ -56,18 +68,17 @@ impl Host {
         self.0.paths.clone()
     }
 
-    async fn deliver<T: DeserializeOwned>(
+    async fn deliver<T: Serialize + Send + Sync + 'static, Answer: DeserializeOwned>(
         &self,
-        path: PathBuf,
-        content: impl Serialize + Send + 'static,
-        reload: Request,
-    ) -> Result<T, HostError> {
-        let turn = self.0.saving.clone().lock_owned().await;
-        blocking(move || {
-            let _turn = turn;
-            dir::save(&path, &content)
-        })
-        .await?;
-        timeout(PATIENCE + MARGIN, self.0.proxy.call(&reload)).await.cannot("reach the proxy")?
+        latest: &Latest<T>,
+        content: T,
+        request: fn(Arc<T>) -> Request,
+    ) -> Result<Answer, HostError> {
+        let _turn = self.0.steering.turn.lock().await;
+        let content = Arc::new(content);
+        let saved = latest.set(content.clone());
+        let answer = self.0.proxy.call(&request(content)).await;
+        saved.await;
+        answer
     }
 }

@@ -26,7 +26,7 @@ impl Host {
             Request::Launch { launch: launch.into(), user, run: RunId(fastrand::u64(..)) };
         // Before, in case this is cancelled; after, in case a wait began meanwhile.
         lock(&self.0.waits).remove(&key);
-        let launched = self.0.keeper.call(&request).await;
+        let launched = self.0.keeper.call_to_the_end(&request).await;
         lock(&self.0.waits).remove(&key);
         launched
     }
@@ -41,7 +41,9 @@ impl Host {
     pub async fn wait(&self, key: &TaskKey) -> Exit {
         let ask = || {
             let (keeper, request) = (self.0.keeper.clone(), Request::Wait(key.clone()));
-            async move { keeper.insist(&request).await.unwrap_or(Exit::Unknown) }.boxed().shared()
+            async move { keeper.await_event(&request).await.unwrap_or(Exit::Unknown) }
+                .boxed()
+                .shared()
         };
         let exit = lock(&self.0.waits).entry(key.clone()).or_insert_with(ask).clone();
         exit.await

@@ -49,6 +49,10 @@ impl Names {
         switch_on("ipv4/ip_forward")
     }
 
+    pub fn has_bridge(&self) -> io::Result<bool> {
+        Ok(Links::open()?.find(&self.bridge)?.is_some())
+    }
+
     pub fn attach(&self, network: &OwnedFd, address: Ipv4Net) -> io::Result<()> {
         let outside = Links::open()?;
         let inside = netns::within(network, || {

@@ -4,18 +4,20 @@
 
 mod docker;
 mod links;
+mod ports;
 mod rules;
 mod subnet;
+mod table;
 mod tool;
 
-use std::{fs, net::Ipv4Addr, os::fd::OwnedFd, sync::Mutex};
+use std::{fs, io, net::Ipv4Addr, os::fd::OwnedFd, sync::Mutex};
 
 use ipnet::Ipv4Net;
 use kafila_model::{AllocId, NodeId};
 use kafila_routes::Wiring;
 use serde::{Deserialize, Serialize};
 
-use self::{links::Names, rules::Nft};
+use self::{links::Names, ports::Ports, rules::Nft, table::HostTable};
 use crate::{
     dir::{self, HostDir, unless_absent},
     types::{Context, Result},
@@ -31,7 +33,15 @@ pub struct Bridge {
     plan: Mutex<Option<Plan>>,
     /// The rules that the kernel has. Whoever takes this lock installs the newest, so allocations
     /// that start together share one run of `nft`.
-    installed: Mutex<String>,
+    installed: Mutex<Installed>,
+    /// No other lock is taken while this one is held.
+    table: Mutex<HostTable>,
+}
+
+#[derive(Default)]
+struct Installed {
+    script: String,
+    ports: Ports,
 }
 
 /// Saved before it is acted on, so that all that exists can be found again.
@@ -68,7 +78,9 @@ impl Bridge {
         };
         let saved = dir::load::<Plan>(&dir.bridge())?.filter(|plan| !plan.members.is_empty());
         let (plan, installed) = Default::default();
-        let bridge = Self { dir, names: Names::new(node), nft, configured, plan, installed };
+        let names = Names::new(node);
+        let table = Mutex::new(HostTable::watch(names.tag.clone())?);
+        let bridge = Self { dir, names, nft, configured, plan, installed, table };
         match saved {
             Some(plan) => {
                 if configured.is_some_and(|subnet| subnet.trunc() != plan.subnet) {
@@ -109,6 +121,25 @@ impl Bridge {
             log_failure(dir::save(&self.dir.bridge(), plan));
         }
         self.install_rules()
+    }
+
+    /// Readable when [`repair`](Self::repair) may have work to do.
+    pub fn firewall_changes(&self) -> io::Result<OwnedFd> {
+        lock(&self.table).changes()
+    }
+
+    /// Installs the rules again if something else has touched them.
+    pub fn repair(&self) -> Result<()> {
+        let disturbed = lock(&self.table).is_disturbed();
+        // With no bridge they were never there, or the keeper has removed both.
+        if !disturbed || !self.names.has_bridge().cannot("look for the bridge")? {
+            return Ok(());
+        }
+        tracing::warn!("the firewall was changed; restoring nftables table {}", self.names.tag);
+        *lock(&self.installed) = Installed::default();
+        self.install_rules()?;
+        log_failure(docker::admit(&self.names));
+        Ok(())
     }
 
     pub fn members(&self) -> Vec<AllocId> {
@@ -152,7 +183,7 @@ impl Bridge {
 
     fn raise(&self, plan: &Plan) -> Result<()> {
         // First, because they guard against what the bridge's settings would let in.
-        self.nft.run(&rules::host(&self.names, plan))?;
+        lock(&self.table).replace(&self.nft, &rules::host(&self.names, plan))?;
         self.names.raise_bridge(subnet::gateway(plan.subnet)).cannot("set up the bridge")?;
         log_failure(docker::admit(&self.names));
         Ok(())
@@ -160,9 +191,13 @@ impl Bridge {
 
     fn install_rules(&self) -> Result<()> {
         let mut installed = lock(&self.installed);
-        let wanted = lock(&self.plan).as_ref().map(|plan| rules::host(&self.names, plan));
-        if let Some(wanted) = wanted.filter(|wanted| *wanted != *installed) {
-            self.nft.run(&wanted)?;
+        let wanted = lock(&self.plan).as_ref().map(|plan| Installed {
+            script: rules::host(&self.names, plan),
+            ports: ports::of(&plan.members),
+        });
+        if let Some(wanted) = wanted.filter(|wanted| wanted.script != installed.script) {
+            lock(&self.table).replace(&self.nft, &wanted.script)?;
+            log_failure(ports::redirect_flows(&installed.ports, &wanted.ports));
             *installed = wanted;
         }
         Ok(())

@@ -1,13 +1,8 @@
 //! nftables rules. Nothing but numbers, addresses and the node's own names goes into them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    os::fd::OwnedFd,
-    path::PathBuf,
-};
+use std::{collections::BTreeSet, io, os::fd::OwnedFd, path::PathBuf};
 
-use super::{Plan, links::Names, tool};
+use super::{Plan, links::Names, ports, tool};
 use crate::{
     netns,
     types::{Context, HostError, Result},
@@ -41,15 +36,9 @@ pub fn no_host(names: &Names) -> String {
 }
 
 pub fn host(names: &Names, Plan { subnet, members, .. }: &Plan) -> String {
-    // Should two allocations claim a port, the newer has it.
-    let mut mapped = BTreeMap::new();
-    for member in members {
-        for port in &member.wiring.mapped {
-            mapped
-                .insert(port.host, format!("{} : {} . {}", port.host, member.address, port.inner));
-        }
-    }
-    let (Names { bridge, tag, .. }, elements) = (names, elements(mapped.values()));
+    let mapped = ports::of(members).into_iter();
+    let mapped = mapped.map(|(port, to)| format!("{port} : {} . {}", to.ip(), to.port()));
+    let (Names { bridge, tag, .. }, elements) = (names, elements(mapped));
     no_host(names)
         + &format!(
             r#"table ip {tag} {{

@@ -10,14 +10,14 @@ use std::{
     time::Duration,
 };
 
-use kafila_model::TaskResources;
+use kafila_model::{Backoff, TaskResources};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     dir::unless_absent,
     process,
     types::{CgroupVersion, Context, Result, Usage},
-    util::{Backoff, log_failure},
+    util::{log_failure, pause},
 };
 
 /// A dead process leaves `cgroup.procs` a moment before its cgroup can be removed.
@@ -133,7 +133,7 @@ impl Cgroup {
             if self.remove().is_ok() {
                 return;
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
         }
         log_failure(self.remove());
     }

@@ -2,10 +2,11 @@
 
 mod owner;
 
-use std::{io, net::SocketAddr, os::fd::OwnedFd};
+use std::{fmt, io, net::SocketAddr, os::fd::OwnedFd};
 
 use kafila_model::{AllocId, DialFault};
 use kafila_routes::{Net, Socket, Target};
+use libc::{EADDRNOTAVAIL, EMFILE, ENFILE, ENOBUFS, ENOMEM, ENOSPC};
 pub use owner::{Owners, holder_of};
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -25,16 +26,16 @@ pub async fn connect<Opening: Future<Output = io::Result<OwnedFd>>>(
             TcpStream::connect(address).await.map_err(|error| fault(address, error))?
         }
         Target::Socket(Socket { net: Net::Alloc(alloc), address }) => {
-            let socket = open(alloc, address).await.map_err(other)?;
+            let socket = open(alloc, address).await.map_err(local)?;
             let socket = TcpSocket::from_std_stream(socket.into());
             socket.connect(address).await.map_err(|error| fault(address, error))?
         }
         Target::Owned { owner, address } => connect_owned(owners, owner, address).await?,
         Target::Named { ref host, port } => TcpStream::connect((host.as_str(), port))
             .await
-            .map_err(|error| DialFault::Other(format!("{host}:{port}: {error}")))?,
+            .map_err(|error| blame(format_args!("{host}:{port}"), &error))?,
     };
-    stream.set_nodelay(true).map_err(other)?;
+    stream.set_nodelay(true).map_err(local)?;
     Ok(stream)
 }
 
@@ -49,7 +50,7 @@ async fn connect_owned(
         if before.is_empty() {
             return Err(DialFault::Refused(address));
         }
-        let outcome = match owners.stranger(owner, address.port(), &before).await.map_err(other)? {
+        let outcome = match owners.stranger(owner, address.port(), &before).await.map_err(local)? {
             Some(holder) => Err(DialFault::PortHeld(holder)),
             None => TcpStream::connect(address).await.map_err(|error| fault(address, error)),
         };
@@ -64,7 +65,7 @@ async fn connect_owned(
 
 fn serving(address: SocketAddr) -> Result<Vec<Listening>, DialFault> {
     let mut found = listeners::on_port(address.port()).map_err(|error| {
-        DialFault::Other(format!("the kernel does not say who listens on {address}: {error}"))
+        DialFault::Local(format!("the kernel does not say who listens on {address}: {error}"))
     })?;
     found.retain(|listener| listener.serves(address.ip()));
     Ok(found)
@@ -73,10 +74,38 @@ fn serving(address: SocketAddr) -> Result<Vec<Listening>, DialFault> {
 fn fault(address: SocketAddr, error: io::Error) -> DialFault {
     match error.kind() {
         io::ErrorKind::ConnectionRefused => DialFault::Refused(address),
-        _ => DialFault::Other(format!("{address}: {error}")),
+        _ => blame(address, &error),
     }
 }
 
-fn other(error: impl ToString) -> DialFault {
-    DialFault::Other(error.to_string())
+/// A shortage on the node says nothing about the app, and must not restart it.
+fn blame(target: impl fmt::Display, error: &io::Error) -> DialFault {
+    let message = format!("{target}: {error}");
+    match error.raw_os_error() {
+        // `ENOSPC` is the limit on watched descriptors, and `EADDRNOTAVAIL` that on source ports.
+        Some(EMFILE | ENFILE | ENOMEM | ENOBUFS | ENOSPC | EADDRNOTAVAIL) => {
+            DialFault::Local(message)
+        }
+        _ => DialFault::Other(message),
+    }
+}
+
+fn local(error: impl ToString) -> DialFault {
+    DialFault::Local(error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_shortages_are_the_nodes_fault() {
+        let address = SocketAddr::from(([127, 0, 0, 1], 80));
+        let of = |number| fault(address, io::Error::from_raw_os_error(number));
+        for number in [EMFILE, ENFILE, ENOMEM, ENOBUFS, EADDRNOTAVAIL] {
+            assert!(matches!(of(number), DialFault::Local(_)), "{number}");
+        }
+        assert_eq!(of(libc::ECONNREFUSED), DialFault::Refused(address));
+        assert!(matches!(of(libc::ETIMEDOUT), DialFault::Other(_)));
+    }
 }

@@ -2,11 +2,13 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    fs::File,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use kafila_model::{AllocId, PortHolder};
+use rustix::process::geteuid;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -14,13 +16,15 @@ use crate::{
     netlink::listeners::Listening,
     process,
     record::{TaskRecord, listeners_file},
-    types::Result,
+    types::{Context, Result},
     util::{blocking, lock},
 };
 
 /// Naming a stranger reads all of `/proc`, which must not happen for each connection. The answer
 /// is not kept for good, since the socket may be handed to the allocation.
 const STRANGER_MEMORY: Duration = Duration::from_secs(1);
+/// Longer, because a healthy service pays for each look.
+const PRESUMPTION_MEMORY: Duration = Duration::from_secs(30);
 
 pub struct Owners {
     dir: HostDir,
@@ -31,7 +35,24 @@ pub struct Owners {
 struct Inquiry {
     alloc: AllocId,
     listeners: Vec<Listening>,
-    finding: OnceCell<Option<(PortHolder, Instant)>>,
+    finding: OnceCell<Finding>,
+}
+
+enum Finding {
+    Own,
+    /// Nobody is seen to have it, and a task that cannot be looked into could have made it.
+    PresumedOwn(Instant),
+    Stranger(PortHolder, Instant),
+}
+
+impl Finding {
+    fn is_stale(&self) -> bool {
+        match self {
+            Self::Own => false,
+            Self::PresumedOwn(at) => at.elapsed() > PRESUMPTION_MEMORY,
+            Self::Stranger(_, at) => at.elapsed() > STRANGER_MEMORY,
+        }
+    }
 }
 
 impl Owners {
@@ -49,20 +70,19 @@ impl Owners {
         let inquiry = self.inquiry(alloc, port, listeners);
         let look = || {
             let (dir, listeners) = (self.dir.clone(), listeners.to_vec());
-            blocking(move || {
-                let foreign = foreign(&dir, alloc, &listeners)?;
-                Ok((!foreign.is_empty()).then(|| (holder_of(port, &foreign), Instant::now())))
-            })
+            blocking(move || investigate(&dir, alloc, port, &listeners))
         };
-        let finding = inquiry.finding.get_or_try_init(look).await?;
-        Ok(finding.as_ref().map(|(holder, _)| holder.clone()))
+        Ok(match inquiry.finding.get_or_try_init(look).await? {
+            Finding::Own | Finding::PresumedOwn(_) => None,
+            Finding::Stranger(holder, _) => Some(holder.clone()),
+        })
     }
 
     fn inquiry(&self, alloc: AllocId, port: u16, listeners: &[Listening]) -> Arc<Inquiry> {
         let mut by_port = lock(&self.by_port);
         if let Some(last) = by_port.get(&port)
             && (last.alloc, &last.listeners[..]) == (alloc, listeners)
-            && !matches!(last.finding.get(), Some(Some((_, at))) if at.elapsed() > STRANGER_MEMORY)
+            && !last.finding.get().is_some_and(Finding::is_stale)
         {
             return last.clone();
         }
@@ -73,23 +93,55 @@ impl Owners {
     }
 }
 
-/// The inodes of the listeners that the allocation neither has open nor has held for it.
-fn foreign(dir: &HostDir, alloc: AllocId, listeners: &[Listening]) -> Result<BTreeSet<u64>> {
+fn investigate(
+    dir: &HostDir,
+    alloc: AllocId,
+    port: u16,
+    listeners: &[Listening],
+) -> Result<Finding> {
     let held: BTreeSet<u64> = dir::load(&listeners_file(dir, alloc))?.unwrap_or_default();
-    let mut foreign: BTreeSet<_> = listeners.iter().map(|listener| listener.inode).collect();
-    foreign.retain(|inode| !held.contains(inode));
+    let mut unclaimed: BTreeSet<_> = listeners.iter().map(|listener| listener.inode).collect();
+    unclaimed.retain(|inode| !held.contains(inode));
+    let (mut pids, mut unreadable) = (Vec::new(), None);
     // Twice, because a parent may hand its socket to a new child between listing and looking.
     for _ in 0..2 {
-        let tasks = TaskRecord::load_all(dir, alloc)?;
-        let running = tasks.iter().filter(|task| task.exit.is_none());
-        for inode in running.flat_map(TaskRecord::pids).flat_map(process::sockets) {
-            foreign.remove(&inode);
-            if foreign.is_empty() {
-                return Ok(foreign);
+        pids.clear();
+        for (_, record) in TaskRecord::load_all(dir, alloc) {
+            match record {
+                Ok(task) if task.exit.is_none() => pids.extend(task.pids()),
+                Ok(_) => {}
+                Err(error) => unreadable = Some(error),
             }
         }
+        let mut open = pids.iter().copied().flat_map(process::sockets);
+        while !unclaimed.is_empty()
+            && let Some(inode) = open.next()
+        {
+            unclaimed.remove(&inode);
+        }
+        if unclaimed.is_empty() {
+            return Ok(Finding::Own);
+        }
     }
-    Ok(foreign)
+    // Short of descriptors, the search above finds nothing, and that is no evidence.
+    File::open("/proc/self/stat").cannot("look for the port's owner")?;
+    if let Some(error) = unreadable {
+        return Err(error);
+    }
+    let holder = holder_of(port, &unclaimed);
+    let suspects = opaque_users(&pids);
+    let mut doubtful = listeners.iter().filter(|listener| unclaimed.contains(&listener.inode));
+    if holder.process.is_none() && doubtful.all(|listener| suspects.contains(&listener.user)) {
+        return Ok(Finding::PresumedOwn(Instant::now()));
+    }
+    Ok(Finding::Stranger(holder, Instant::now()))
+}
+
+/// The users as whom those of these processes that cannot be looked into may have made a socket.
+fn opaque_users(pids: &[u32]) -> BTreeSet<u32> {
+    let opaque = pids.iter().copied().filter(|pid| process::is_opaque(*pid));
+    // A task begins as the agent's user, and may listen before it changes.
+    opaque.flat_map(|pid| process::users(pid).into_iter().chain([geteuid().as_raw()])).collect()
 }
 
 /// The first process that has one of these sockets open.

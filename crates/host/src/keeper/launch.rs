@@ -1,8 +1,10 @@
 //! Starting a task.
 
 use std::{
+    ffi::CString,
     fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
+    io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     rc::Rc,
@@ -10,11 +12,13 @@ use std::{
 
 use kafila_routes::Net;
 use kafila_sys::{Birth, User};
-use rustix::process::geteuid;
+use rustix::{fs::OFlags, process::geteuid};
 
 use super::{Account, Keeper, output::Output};
 use crate::{
     cgroup::Cgroup,
+    oom,
+    open_dir::{OpenDir, path_of},
     process::{self, Process},
     record::{self, RunId, TaskRecord},
     types::{Context, HostError, Launch, Result},
@@ -33,11 +37,10 @@ impl Keeper {
         run: RunId,
     ) -> Result<()> {
         let key = &launch.key;
-        let name = format!("{}.{}", key.alloc, record::stem(key));
-        let cgroup = self.cgroup.as_ref().map(|node| node.child(&name));
-        // A keeper that died in the middle of a launch has left a process with no record.
-        if let (None, Some(cgroup)) = (self.running(key), &cgroup) {
-            cgroup.destroy().await;
+        let stem = record::stem(key);
+        let cgroup = self.cgroup_of(key.alloc, &stem);
+        if self.running(key).is_none() {
+            self.end_unrecorded(key.alloc, &stem).await;
         }
         self.refuse_if_ending()?;
         if self.task(key).is_some_and(|task| task.record.run == run) {
@@ -93,7 +96,9 @@ impl Keeper {
     ) -> Result<(Child, Output)> {
         let program = locate(launch)?;
         let work_dir = &launch.work_dir;
-        fs::read_dir(work_dir).cannot(format_args!("work in {}", work_dir.display()))?;
+        let enterable = fs::read_dir(work_dir)
+            .and_then(|_| Ok(CString::new(work_dir.as_os_str().as_bytes())?))
+            .cannot(format_args!("work in {}", work_dir.display()))?;
         let user = user.filter(|user| user.uid != geteuid().as_raw());
         if let (Some(_), Some(name), false) = (&user, &launch.user, geteuid().is_root()) {
             return Err(HostError(format!("cannot run as user {name:?}: the agent is not root")));
@@ -110,13 +115,20 @@ impl Keeper {
             cgroups: cgroup.map_or(Ok(Vec::new()), |cgroup| cgroup.create(&launch.resources))?,
             network,
             user: user.map(|Account { uid, gid, groups }| User { uid, gid, groups }),
+            work_dir: Some(enterable),
+            sheds_oom_protection: oom::is_protected(),
             open_files: Some(OPEN_FILES),
             stays_admin: false,
         };
         let mut command = Command::new(&program);
-        command.args(&launch.args).env_clear().envs(&launch.env).current_dir(work_dir);
+        command.args(&launch.args).env_clear().envs(&launch.env);
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        let child = kafila_sys::spawn(command, birth).cannot(format_args!("run {program:?}"))?;
+        // The error does not say whether it was the program or the directory that was refused.
+        let action = match &launch.user {
+            Some(user) => format!("run {program:?} as user {user:?} in {}", work_dir.display()),
+            None => format!("run {program:?}"),
+        };
+        let child = kafila_sys::spawn(command, birth).cannot(action)?;
         Ok((child, output))
     }
 }
@@ -125,7 +137,7 @@ fn locate(Launch { command, task_dir, env, .. }: &Launch) -> Result<PathBuf> {
     let relative = command.trim_start_matches('/');
     let own = [task_dir.join("local").join(relative), task_dir.join(relative)];
     if let Some(program) = own.into_iter().find(|path| path.is_file()) {
-        make_executable(&program, task_dir);
+        make_executable(&program, task_dir).ok();
         return Ok(program);
     }
     if command.starts_with('/') {
@@ -137,13 +149,15 @@ fn locate(Launch { command, task_dir, env, .. }: &Launch) -> Result<PathBuf> {
 }
 
 /// As in Nomad, a script that a template wrote needs no mode. If this fails, so does running it.
-fn make_executable(program: &Path, task_dir: &Path) {
-    if let (Ok(program), Ok(task_dir)) = (program.canonicalize(), task_dir.canonicalize())
-        && program.starts_with(task_dir)
-        && let Ok(mode) = program.metadata().map(|metadata| metadata.permissions().mode())
-        && mode & 0o111 == 0
-    {
-        let executable_by_readers = (mode & 0o777) | (mode & 0o444) >> 2;
-        fs::set_permissions(program, Permissions::from_mode(executable_by_readers)).ok();
+fn make_executable(program: &Path, task_dir: &Path) -> io::Result<()> {
+    // The task's user can change where the path leads, so it is then walked without links.
+    let (program, task_dir) = (program.canonicalize()?, task_dir.canonicalize()?);
+    let beneath = program.strip_prefix(&task_dir).map_err(io::Error::other)?;
+    let file = OpenDir::open(&task_dir)?.plain_file(beneath, OFlags::PATH)?;
+    let mode = file.metadata()?.permissions().mode();
+    if mode & 0o111 != 0 {
+        return Ok(());
     }
+    let executable_by_readers = (mode & 0o777) | (mode & 0o444) >> 2;
+    fs::set_permissions(path_of(&file), Permissions::from_mode(executable_by_readers))
 }

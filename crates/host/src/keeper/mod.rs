@@ -2,23 +2,24 @@
 //! proxy. It decides nothing, so that it can outlive the agent and seldom needs replacing.
 
 mod children;
+mod inheritance;
 mod launch;
 mod output;
 mod privilege;
 mod protocol;
 mod proxy;
+mod removal;
 mod resources;
 mod tasks;
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{BTreeMap, BTreeSet},
-    fs,
+    collections::BTreeMap,
     rc::Rc,
 };
 
 use futures_util::future::join_all;
-use kafila_model::{AllocId, NodeId};
+use kafila_model::NodeId;
 pub use privilege::try_user_namespace;
 pub use protocol::{Account, Greeting, Privilege, Request};
 use tokio::{
@@ -29,17 +30,15 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{children::Children, proxy::ProxyLink, tasks::Task};
+use self::{children::Children, inheritance::Unreadable, proxy::ProxyLink, tasks::Task};
 use crate::{
     bridge,
     cgroup::Cgroup,
-    dir::{Daemon, HostDir, unless_absent},
-    process::{self, Process},
-    record::TaskRecord,
+    dir::{Daemon, HostDir},
+    process::Process,
     resource::Resource,
     rpc::{self, Call, Server, SharedFd},
     types::{Abilities, Context, HostError, Result, TaskKey},
-    util::log_failure,
 };
 
 struct Keeper {
@@ -50,6 +49,7 @@ struct Keeper {
     cgroup: Option<Cgroup>,
     children: Rc<Children>,
     tasks: RefCell<BTreeMap<TaskKey, Rc<Task>>>,
+    unreadable: RefCell<Unreadable>,
     resources: RefCell<BTreeMap<Resource, SharedFd>>,
     proxy: RefCell<Option<Rc<ProxyLink>>>,
     /// Whether everything ends with the agent's connection.
@@ -93,10 +93,7 @@ pub async fn run(dir: HostDir) -> Result<()> {
 impl Keeper {
     /// Takes over whatever an earlier keeper left.
     async fn start(dir: HostDir, node: NodeId) -> Result<(Rc<Self>, UnixListener)> {
-        let mut records = Vec::new();
-        for alloc in dir.allocs() {
-            records.extend(TaskRecord::load_all(&dir, alloc)?);
-        }
+        let (records, unreadable) = inheritance::read_records(&dir);
         let proxy = ProxyLink::connect(&dir).await;
         let survivors = proxy.iter().map(|proxy| &proxy.process);
         let privilege = privilege::acquire(survivors.chain(records.iter().map(|r| &r.process)));
@@ -105,10 +102,15 @@ impl Keeper {
         let keeper = Rc::new(Self {
             dir,
             node,
-            greeting: Greeting { abilities: abilities(&privilege, &cgroup), privilege },
+            greeting: Greeting {
+                abilities: abilities(&privilege, &cgroup),
+                privilege,
+                warnings: Vec::new(),
+            },
             cgroup: cgroup.ok(),
             children: Children::start()?,
             tasks: RefCell::default(),
+            unreadable: RefCell::new(unreadable),
             resources: RefCell::default(),
             proxy: RefCell::default(),
             tied: Cell::new(false),
@@ -116,6 +118,7 @@ impl Keeper {
             torn_down: OnceCell::new(),
             dismissed: CancellationToken::new(),
         });
+        keeper.discard_idle_unreadable();
         let proxy = keeper.adopt_proxy(proxy).await;
         join_all(records.into_iter().map(|record| keeper.adopt_task(record))).await;
         spawn_local(keeper.clone().keep_proxy_running(proxy));
@@ -173,12 +176,12 @@ impl Keeper {
         }
     }
 
-    fn greet(&self, node: NodeId) -> Result<&Greeting> {
+    fn greet(&self, node: NodeId) -> Result<Greeting> {
         if node != self.node {
             let dir = self.dir.path().display();
             return Err(HostError(format!("{dir} is in use by node {}", self.node)));
         }
-        Ok(&self.greeting)
+        Ok(Greeting { warnings: self.warnings(), ..self.greeting.clone() })
     }
 
     fn refuse_if_ending(&self) -> Result<()> {
@@ -186,36 +189,6 @@ impl Keeper {
             return Err(HostError("the node is shutting down".into()));
         }
         Ok(())
-    }
-
-    fn allocs(&self) -> BTreeSet<AllocId> {
-        let (tasks, resources) = (self.tasks.borrow(), self.resources.borrow());
-        let held = resources.keys().filter_map(|resource| resource.alloc());
-        tasks.keys().map(|key| key.alloc).chain(held).chain(self.dir.allocs()).collect()
-    }
-
-    async fn release(&self, alloc: AllocId) -> Result<()> {
-        self.remove_tasks(alloc).await;
-        self.close(|resource| resource.alloc() == Some(alloc)).await;
-        let path = self.dir.alloc(alloc);
-        unless_absent(fs::remove_dir_all(&path)).cannot(format_args!("remove {}", path.display()))
-    }
-
-    async fn teardown(&self) {
-        self.torn_down.get_or_init(|| self.remove_everything()).await;
-    }
-
-    async fn remove_everything(&self) {
-        self.ending.cancel();
-        self.stop_proxy().await;
-        join_all(self.allocs().into_iter().map(|alloc| self.remove_tasks(alloc))).await;
-        // Without cgroups, daemons that left their tasks' sessions have become the keeper's own.
-        let own = std::process::id();
-        process::kill_all(|| process::family(own).into_iter().filter(|pid| *pid != own).collect())
-            .await;
-        self.resources.take();
-        log_failure(bridge::remove(&self.dir, self.node));
-        log_failure(unless_absent(fs::remove_dir_all(self.dir.path())).cannot("remove its files"));
     }
 }
 

@@ -51,6 +51,9 @@ pub enum Request {
 pub struct Greeting {
     pub privilege: Privilege,
     pub abilities: Abilities,
+    /// About tasks that could not be adopted.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// What lets the keeper make network namespaces.

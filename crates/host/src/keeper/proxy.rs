@@ -2,6 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
+use kafila_model::Backoff;
 use kafila_sys::Birth;
 use rustix::process::Signal;
 use tokio::{
@@ -18,7 +19,7 @@ use crate::{
     rpc::{CallError, Client, SharedFd},
     subprocess,
     types::{Context, Result},
-    util::Backoff,
+    util::pause,
 };
 
 /// A proxy answers in milliseconds. One that is stuck must not hold up the tasks for long.
@@ -86,8 +87,7 @@ impl Keeper {
     }
 
     pub(super) async fn keep_proxy_running(self: Rc<Self>, mut adopted: Option<ProxyLink>) {
-        let fresh = || Backoff::new(Duration::from_millis(10), Duration::from_secs(5));
-        let mut backoff = fresh();
+        let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(5));
         while !self.ending.is_cancelled() {
             let since = Instant::now();
             match adopted.take().map_or_else(|| self.start_proxy(), Ok) {
@@ -95,9 +95,9 @@ impl Keeper {
                 Err(error) => tracing::error!("{error}"),
             }
             if since.elapsed() > STABLE {
-                backoff = fresh();
+                backoff.reset();
             }
-            backoff.pause().await;
+            pause(&mut backoff).await;
             // One that was still starting when its keeper died may have won the race for the lock.
             adopted = self.adopt_proxy(ProxyLink::connect(&self.dir).await).await;
         }
@@ -114,7 +114,13 @@ impl Keeper {
         let birth = Birth { stays_admin, ..Birth::default() };
         let (child, stream) = subprocess::start(Daemon::Proxy, &self.dir, birth)?;
         let exit = self.children.exit_of(&child);
-        tokio::task::spawn_local(async { tracing::warn!("the proxy has ended: {}", exit.await) });
+        let ending = self.ending.clone();
+        tokio::task::spawn_local(async move {
+            let exit = exit.await;
+            if !ending.is_cancelled() {
+                tracing::warn!("the proxy has ended: {exit}");
+            }
+        });
         let process = Process::of(child.id()).cannot("identify the proxy")?;
         Ok(ProxyLink { process, client: Client::new(stream) })
     }

@@ -137,6 +137,7 @@ impl Keeper {
     }
 
     pub(super) async fn remove_tasks(&self, alloc: AllocId) {
+        self.end_unreadable(alloc).await;
         let keys: Vec<_> =
             self.tasks.borrow().keys().filter(|key| key.alloc == alloc).cloned().collect();
         join_all(keys.iter().map(|key| async {

@@ -15,6 +15,7 @@ const INET_DIAG_SKV6ONLY: u16 = 11;
 // Offsets in `struct inet_diag_msg`.
 const SOURCE: usize = 8;
 const COOKIE: usize = 44;
+const USER: usize = 64;
 const INODE: usize = 68;
 const ATTRIBUTES: usize = 72;
 
@@ -23,6 +24,8 @@ pub struct Listening {
     /// Unlike an inode's number, never used again before a reboot.
     cookie: u64,
     pub inode: u64,
+    /// Who made it.
+    pub user: u32,
     ip: IpAddr,
     v6_only: bool,
 }
@@ -46,6 +49,7 @@ impl Listening {
         Some(Self {
             cookie: u64::from_ne_bytes(field(message, COOKIE)?),
             inode: u32::from_ne_bytes(field(message, INODE)?).into(),
+            user: u32::from_ne_bytes(field(message, USER)?),
             ip,
             v6_only: attributes(message.get(ATTRIBUTES..)?)
                 .any(|(kind, value)| kind == INET_DIAG_SKV6ONLY && value == [1]),

@@ -1,9 +1,11 @@
 //! The little of netlink that is needed. It blocks, since the kernel answers within the call.
 
+pub mod conntrack;
 pub mod listeners;
+pub mod nftables;
 pub mod route;
 
-use std::{io, iter, os::fd::OwnedFd};
+use std::{io, iter, mem, os::fd::OwnedFd};
 
 use rustix::net::{
     AddressFamily, Protocol, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socket_with,
@@ -13,6 +15,10 @@ use rustix::net::{
 const MESSAGE_HEADER: usize = 16;
 /// `struct nlattr`.
 const ATTRIBUTE_HEADER: usize = 4;
+/// `struct nfgenmsg`, with which every netfilter message begins.
+const NETFILTER_HEADER: usize = 4;
+/// The bit of an attribute's kind that says it holds others.
+const NESTED: u16 = 1 << 15;
 const ALIGNMENT: usize = 4;
 /// The kernel fits a dump to the reader's buffer, provided that it has this much.
 const BUFFER_BYTES: usize = 8192;
@@ -40,16 +46,12 @@ impl Netlink {
             [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]];
         send(&self.0, &[header.concat(), body.0].concat(), SendFlags::empty())?;
 
-        let malformed = || io::Error::other("the kernel's netlink reply is malformed");
         let mut buffer = [0; BUFFER_BYTES];
         loop {
             let (received, _) =
                 rustix::io::retry_on_intr(|| recv(&self.0, &mut buffer, RecvFlags::empty()))?;
-            let mut rest = &buffer[..received];
-            while !rest.is_empty() {
-                let length = u32::from_ne_bytes(field(rest, 0).ok_or_else(malformed)?) as usize;
-                let kind = u16::from_ne_bytes(field(rest, 4).ok_or_else(malformed)?);
-                let body = rest.get(MESSAGE_HEADER..length).ok_or_else(malformed)?;
+            for message in messages(&buffer[..received]) {
+                let (kind, body) = message?;
                 if matches!(kind.into(), libc::NLMSG_ERROR | libc::NLMSG_DONE) {
                     return match field(body, 0).map_or(0, i32::from_ne_bytes) {
                         0 => Ok(()),
@@ -57,7 +59,6 @@ impl Netlink {
                     };
                 }
                 each(body);
-                rest = rest.get(length.next_multiple_of(ALIGNMENT)..).unwrap_or_default();
             }
         }
     }
@@ -94,10 +95,30 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
+/// The kind and the body of each message in a datagram.
+fn messages(mut rest: &[u8]) -> impl Iterator<Item = io::Result<(u16, &[u8])>> {
+    iter::from_fn(move || {
+        let bytes = Some(mem::take(&mut rest)).filter(|bytes| !bytes.is_empty())?;
+        let message = field(bytes, 0).and_then(|length| {
+            let length = u32::from_ne_bytes(length) as usize;
+            let message =
+                (u16::from_ne_bytes(field(bytes, 4)?), bytes.get(MESSAGE_HEADER..length)?);
+            rest = bytes.get(length.next_multiple_of(ALIGNMENT)..).unwrap_or_default();
+            Some(message)
+        });
+        Some(message.ok_or_else(|| io::Error::other("the kernel's netlink reply is malformed")))
+    })
+}
+
+fn attribute(bytes: &[u8], wanted: u16) -> Option<&[u8]> {
+    attributes(bytes).find_map(|(kind, value)| (kind == wanted).then_some(value))
+}
+
 fn attributes(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     iter::from_fn(move || {
         let length = usize::from(u16::from_ne_bytes(field(rest, 0)?));
-        let attribute = (u16::from_ne_bytes(field(rest, 2)?), rest.get(ATTRIBUTE_HEADER..length)?);
+        let attribute =
+            (u16::from_ne_bytes(field(rest, 2)?) & !NESTED, rest.get(ATTRIBUTE_HEADER..length)?);
         rest = rest.get(length.next_multiple_of(ALIGNMENT)..).unwrap_or_default();
         Some(attribute)
     })

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kafila_model::{AllocId, InstanceId, PathVerdict, ServiceId};
 use kafila_proxy::Proxy;
-use kafila_routes::Table;
+use kafila_routes::{Credentials, Table};
 use serde::{Deserialize, Serialize};
 use sockets::HeldSockets;
 use tokio::sync::Mutex;
@@ -39,8 +39,8 @@ pub enum Request {
         services: Vec<ServiceId>,
     },
     /// Answered with a `Vec<String>` about the listeners that are not being served.
-    ReloadTable,
-    ReloadCredentials,
+    Table(Arc<Table>),
+    Credentials(Arc<Credentials>),
     Drain {
         instances: Vec<InstanceId>,
         deadline: Duration,
@@ -55,7 +55,7 @@ struct Process {
     dir: HostDir,
     sockets: Arc<HeldSockets>,
     proxy: Proxy,
-    /// As the agent wrote it. The data plane is given only the listeners that are held.
+    /// As the agent sent it. The data plane is given only the listeners that are held.
     table: Mutex<Table>,
 }
 
@@ -74,8 +74,7 @@ pub async fn run(dir: HostDir) -> Result<()> {
         }
     };
     let listener = process.dir.listen(Daemon::Proxy)?;
-    log_failure(process.reload_credentials());
-    log_failure(process.reload_table().await.map(drop));
+    process.resume().await;
     begun.answer(Ok(()));
 
     tokio::spawn(process.clone().serve(keeper));
@@ -126,8 +125,12 @@ impl Process {
                 self.proxy.withdraw(alloc, &services);
                 responder.answer(Ok(()));
             }
-            Request::ReloadTable => responder.answer(self.reload_table().await),
-            Request::ReloadCredentials => responder.answer(self.reload_credentials()),
+            Request::Table(table) => {
+                responder.answer(Ok(self.set_table(Arc::unwrap_or_clone(table)).await));
+            }
+            Request::Credentials(credentials) => {
+                responder.answer(self.set_credentials(Arc::unwrap_or_clone(credentials)));
+            }
             Request::Drain { instances, deadline } => {
                 let proxy = self.proxy.clone();
                 let drained = async move { proxy.drain(&instances, deadline).await };
@@ -143,16 +146,25 @@ impl Process {
         }
     }
 
-    fn reload_credentials(&self) -> Result<()> {
-        let Some(credentials) = dir::load(&self.dir.credentials())? else { return Ok(()) };
+    /// Carries on from what the agent last saved, since it may not be there to say.
+    async fn resume(&self) {
+        log_failure(dir::load(&self.dir.credentials()).and_then(|saved| {
+            saved.map_or(Ok(()), |credentials| self.set_credentials(credentials))
+        }));
+        match dir::load(&self.dir.table()) {
+            Ok(Some(table)) => drop(self.set_table(table).await),
+            outcome => log_failure(outcome.map(drop)),
+        }
+    }
+
+    fn set_credentials(&self, credentials: Credentials) -> Result<()> {
         self.proxy.set_credentials(credentials).cannot("use the node's certificates")
     }
 
-    async fn reload_table(&self) -> Result<Vec<String>> {
+    async fn set_table(&self, new: Table) -> Vec<String> {
         let mut table = self.table.lock().await;
-        let Some(saved) = dir::load(&self.dir.table())? else { return Ok(Vec::new()) };
-        *table = saved;
-        Ok(self.apply(&table).await)
+        *table = new;
+        self.apply(&table).await
     }
 
     async fn apply(&self, table: &Table) -> Vec<String> {

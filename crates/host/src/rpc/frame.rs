@@ -21,8 +21,8 @@ use crate::types::{Context, HostError, Result};
 const VERSION: u32 = 1;
 /// The version, the length of the body, and the call's number.
 const HEADER_BYTES: usize = 16;
-/// The largest message is a launch, and the kernel takes at most 6 MiB of arguments and variables.
-const MAX_BODY_BYTES: usize = 16 << 20;
+/// The largest message is a table, in which an endpoint takes about 200 bytes.
+const MAX_BODY_BYTES: usize = 128 << 20;
 
 pub struct Frame {
     pub call: u64,

@@ -2,6 +2,7 @@
 
 use std::{io, os::fd::AsFd, sync::Arc, time::Duration};
 
+use kafila_model::Backoff;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     net::{UnixListener, UnixStream},
@@ -15,7 +16,7 @@ use super::{
 };
 use crate::{
     types::{Context, Result},
-    util::Backoff,
+    util::pause,
 };
 
 /// One connection.
@@ -44,7 +45,7 @@ pub async fn accept(listener: &UnixListener) -> Server {
             Ok((stream, _)) => return Server::new(stream),
             Err(error) => tracing::warn!("cannot accept a control connection: {error}"),
         }
-        backoff.pause().await;
+        pause(&mut backoff).await;
     }
 }
 

@@ -9,11 +9,18 @@ use std::{
     time::Duration,
 };
 
-use rustix::net::{AddressFamily, SocketType, bind, listen, socket, sockopt};
+use rustix::{
+    net::{AddressFamily, SocketType, bind, listen, socket, sockopt},
+    process::{DumpableBehavior, set_dumpable_behavior},
+};
 
 pub fn run(arguments: &[&str]) -> ExitCode {
     match arguments {
         ["serve", address, name] => serve(address.parse().unwrap(), name),
+        ["serve-opaquely", address, name] => {
+            set_dumpable_behavior(DumpableBehavior::NotDumpable).unwrap();
+            serve(address.parse().unwrap(), name);
+        }
         ["fetch", address] => match fetch(address.parse().unwrap()) {
             Ok(answer) => print!("{answer}"),
             Err(error) => print!("{:?}", error.kind()),

@@ -9,7 +9,7 @@ use kafila_host::{Host, HostConfig, Launch};
 use kafila_model::{AllocId, Exit, NodeId, Port};
 use kafila_routes::{Net, Target, Wiring};
 
-use crate::rig::{Rig, fetch, inside, on_host, sh};
+use crate::rig::{Rig, fetch, inside, on_host, sh, until};
 
 pub fn mapping(host: u16, inner: u16) -> Wiring {
     Wiring { mapped: vec![Port { host, inner, ..Port::default() }], only_open: None }
@@ -153,4 +153,42 @@ pub async fn names_the_fix_without_user_namespaces(rig: Rig) {
     let alloc = AllocId::random();
     assert_eq!(rig.host.wire(alloc, &Wiring::default()).await.unwrap_err().to_string(), why);
     assert_eq!(rig.run(rig.shell(alloc, "on-host", "exit 4")).await.0, Exit::Code(4));
+}
+
+pub async fn restores_its_rules(rig: Rig) {
+    let (web, _) = wired(&rig, &mapping(8080, 80)).await;
+    rig.serve(web, Net::Alloc(web), "0.0.0.0:80", "web").await;
+    let (table, rules) = (format!("kafila-{}", rig.config.node.short()), sh("nft list ruleset"));
+    for change in [
+        "nft flush ruleset".into(),
+        format!("nft flush chain ip {table} mapped"),
+        "(echo flush ruleset; nft list ruleset | sed s/8080/8081/) | nft -f -".into(),
+    ] {
+        sh(&change);
+        until("the rules", || sh("nft list ruleset || true") == rules).await;
+        assert_eq!(fetch("127.0.0.1:8080"), "web");
+    }
+
+    // Neither its own repair nor another's table is a reason to write again.
+    let handles = || sh(&format!("nft --handle list table ip {table}"));
+    let before = handles();
+    sh("nft add table ip other; nft delete table ip other");
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    assert_eq!(handles(), before);
+}
+
+pub async fn moves_udp_flows_with_their_port(rig: Rig) {
+    let flow = UdpSocket::bind("127.0.0.1:0").unwrap();
+    flow.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    for name in ["old", "new"] {
+        let (alloc, _) = wired(&rig, &mapping(8080, 80)).await;
+        rig.serve(alloc, Net::Alloc(alloc), "0.0.0.0:80", name).await;
+        flow.send_to(b"?", "127.0.0.1:8080").unwrap();
+        let mut answer = [0; 3];
+        flow.recv(&mut answer).unwrap();
+        assert_eq!(answer, name.as_bytes());
+        rig.host.release(alloc).await;
+        // This one is tracked as having no translation at all.
+        flow.send_to(b"?", "127.0.0.1:8080").unwrap();
+    }
 }

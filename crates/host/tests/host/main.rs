@@ -38,12 +38,17 @@ const SCENARIOS: &[(&str, &[As], Scenario)] = scenarios! {
     tasks::start_clean: Root User;
     tasks::are_found_or_refused: Root;
     tasks::run_as_another_user: Root;
+    tasks::are_killed_before_the_daemons: Root User;
     tasks::rotate_their_logs: Root;
     tasks::cost_little_and_wake_nobody: Root;
     limits::memory_is_enforced: Root;
     limits::leftovers_are_killed: Root User;
     ports::strangers_get_nothing: Root User;
     ports::held_ports_are_exact: Root User;
+    ports::opaque_tasks_own_their_ports: Root User;
+    ports::a_taken_mesh_port_costs_only_the_tunnel: Root User;
+    bridge::restores_its_rules: Root;
+    bridge::moves_udp_flows_with_their_port: Root;
     bridge::maps_ports_on_every_address: Root;
     bridge::closes_mesh_ports: Root;
     bridge::keeps_tasks_off_the_hosts_loopback: Root;
@@ -53,6 +58,10 @@ const SCENARIOS: &[(&str, &[As], Scenario)] = scenarios! {
     bridge::is_loopback_only_without_nft: Root;
     bridge::names_the_fix_without_user_namespaces: UserWithoutNamespaces;
     routes::follow_a_tasks_exit_and_report_paths: Root User;
+    routes::change_on_a_full_disk: Root;
+    recovery::a_reboot_is_no_exit: Root User;
+    recovery::unreadable_records_double_nothing: Root User;
+    recovery::stopped_daemons_are_named: User;
     recovery::other_versions_are_refused: Root;
     recovery::agent_restarts: Root User;
     recovery::proxy_dies_while_the_agent_is_down: Root User;

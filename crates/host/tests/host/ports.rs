@@ -1,11 +1,14 @@
-use std::{io::ErrorKind, net::TcpListener};
+use std::{
+    io::ErrorKind,
+    net::{TcpListener, TcpStream},
+};
 
 use kafila_model::{AllocId, DialFault, SetupFault, Signal};
 use kafila_routes::{Net, Table, Target};
 
 use crate::{
     app,
-    rig::{Rig, at, fetch, on_host},
+    rig::{Rig, at, fetch, on_host, until},
 };
 
 pub async fn strangers_get_nothing(rig: Rig) {
@@ -73,4 +76,25 @@ pub async fn held_ports_are_exact(rig: Rig) {
     assert!(!is_free("127.0.0.1:4649"));
     rig.host.apply(Table::default()).await.unwrap();
     assert!(is_free("127.0.0.1:4649"));
+}
+
+pub async fn opaque_tasks_own_their_ports(rig: Rig) {
+    let owner = AllocId::random();
+    let target = Target::Owned { owner, address: at("127.0.0.1:9100") };
+    rig.relay(AllocId::random(), &[(on_host("127.0.0.1:8080"), target.clone())]).await;
+    let app = rig.app(owner, Net::Host, &["serve-opaquely", "127.0.0.1:9100", "vault"]);
+    rig.logged(&rig.launch(app).await, "listening").await;
+    assert_eq!(rig.dial(&target).await.unwrap(), "vault");
+    assert_eq!(fetch("127.0.0.1:8080"), "vault");
+
+    let _stranger = app::listener(at("127.0.0.1:9100"));
+    assert!(matches!(rig.dial(&target).await, Err(DialFault::PortHeld(_))));
+}
+
+pub async fn a_taken_mesh_port_costs_only_the_tunnel(rig: Rig) {
+    let squatter = TcpListener::bind("127.0.0.1:4648").unwrap();
+    let tunnel = Some(on_host("127.0.0.1:4648"));
+    rig.host.apply(Table { tunnel, ..Table::default() }).await.unwrap();
+    drop(squatter);
+    until("the tunnel", || TcpStream::connect("127.0.0.1:4648").is_ok()).await;
 }

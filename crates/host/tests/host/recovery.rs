@@ -3,17 +3,20 @@ use std::{
     io::{Read, Write},
     net::{Ipv4Addr, TcpListener, TcpStream},
     os::unix::net::UnixListener,
+    path::PathBuf,
     thread,
 };
 
 use kafila_host::{Host, HostConfig, TaskKey, TaskRun};
-use kafila_model::{AllocId, Exit, NodeId, Signal};
-use kafila_routes::{Net, Target};
+use kafila_model::{AllocId, DialFault, Exit, NodeId, Signal};
+use kafila_routes::{Net, Table, Target};
 use rustix::process::Signal as Number;
 
 use crate::{
     bridge::mapping,
-    rig::{KEEPER, PROXY, Rig, daemon, fetch, inside, kill, on_host, pids, sh, signal, until},
+    rig::{
+        KEEPER, PROXY, Rig, daemon, fetch, inside, kill, on_host, pids, sh, signal, stop, until,
+    },
     sandbox::is_root,
 };
 
@@ -101,8 +104,7 @@ pub async fn keeper_dies(rig: Rig) {
     assert_eq!(rig.host.known_tasks().await[&ended], TaskRun::Exited(Exit::Code(5)));
 
     // The new keeper has the same socket, so a connection waits in it for the next proxy.
-    signal(proxy, Number::STOP);
-    until("it to stop", || sh(&format!("cat /proc/{proxy}/stat")).contains(") T ")).await;
+    stop(proxy).await;
     let mut waiting = TcpStream::connect("127.0.0.1:8080").unwrap();
     kill(proxy).await;
     let mut answer = String::new();
@@ -177,4 +179,70 @@ pub async fn other_versions_are_refused(rig: Rig) {
 
     let impostor = HostConfig { node: NodeId::random(), tied: true, ..config() };
     assert!(refusal(impostor).await.contains("is in use by node"));
+}
+
+fn record(rig: &Rig, key: &TaskKey) -> PathBuf {
+    rig.config.dir.join(format!("allocs/{}/{}.task", key.alloc, key.task))
+}
+
+pub async fn a_reboot_is_no_exit(rig: Rig) {
+    let launch = rig.shell(AllocId::random(), "web", "exec sleep 600");
+    let key = rig.launch(launch.clone()).await;
+    let (pid, record) = (rig.pid(&key).await, record(&rig, &key));
+    let reboot = async || {
+        kill(daemon(KEEPER).await).await;
+        kill(pid).await;
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+        let text = fs::read_to_string(&record).unwrap();
+        fs::write(&record, text.replace(boot.trim(), "earlier")).unwrap();
+    };
+    let rig = rig.restart(reboot).await;
+    assert!(rig.host.known_tasks().await.is_empty());
+    rig.launch(launch).await;
+}
+
+pub async fn unreadable_records_double_nothing(rig: Rig) {
+    let launches = [(); 3].map(|()| rig.shell(AllocId::random(), "web", "exec sleep 600"));
+    let mut before = Vec::new();
+    for launch in &launches {
+        before.push(rig.pid(&rig.launch(launch.clone()).await).await);
+    }
+    until("all to sleep", || pids("sleep").len() == 3).await;
+    let [torn, strange, sound] = launches;
+    let records = [record(&rig, &torn.key), record(&rig, &strange.key)];
+    let damage = async || {
+        kill(daemon(KEEPER).await).await;
+        fs::write(&records[0], "").unwrap();
+        fs::write(&records[1], r#"{"format":1,"content":{}}"#).unwrap();
+    };
+    let rig = rig.restart(damage).await;
+    assert_eq!(Vec::from_iter(rig.host.known_tasks().await.into_keys()), [sound.key]);
+    assert_eq!(pids("sleep"), before);
+    let log = fs::read_to_string(rig.config.dir.join("keeper.log.0")).unwrap();
+    assert!(records.iter().all(|path| log.contains(path.to_str().unwrap())), "{log}");
+
+    let successor = rig.pid(&rig.launch(torn).await).await;
+    rig.host.release(strange.key.alloc).await;
+    until("one of each", || pids("sleep") == [before[2], successor]).await;
+}
+
+pub async fn stopped_daemons_are_named(rig: Rig) {
+    let shop = Shop::open(&rig).await;
+    let daemons = [daemon(KEEPER).await, daemon(PROXY).await];
+    for pid in daemons {
+        stop(pid).await;
+    }
+    let app = Target::Socket(inside(shop.alloc, "127.0.0.1:8000"));
+    let (dialled, held, applied) = tokio::join!(
+        rig.host.connect(&app),
+        rig.host.hold(AllocId::random(), &[]),
+        rig.host.apply(Table::default()),
+    );
+    assert!(matches!(dialled, Err(DialFault::Local(_))), "{dialled:?}");
+    assert!(held.unwrap_err().to_string().contains("the keeper has not answered in 20s"));
+    assert!(applied.unwrap_err().to_string().contains("the proxy has not answered in 20s"));
+    for pid in daemons {
+        signal(pid, Number::CONT);
+    }
+    assert_eq!(rig.dial(&app).await.unwrap(), "web");
 }

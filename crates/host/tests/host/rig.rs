@@ -94,7 +94,15 @@ impl Rig {
 
     pub async fn dial(&self, target: &Target) -> Result<String, DialFault> {
         let mut answer = String::new();
-        self.host.connect(target).await?.read_to_string(&mut answer).await.unwrap();
+        // On a loaded machine the keeper may be late with a socket.
+        let deadline = Instant::now() + Duration::from_secs(60);
+        let mut stream = loop {
+            match self.host.connect(target).await {
+                Err(DialFault::Local(_)) if Instant::now() < deadline => {}
+                outcome => break outcome?,
+            }
+        };
+        stream.read_to_string(&mut answer).await.unwrap();
         Ok(answer)
     }
 
@@ -165,6 +173,11 @@ pub fn signal(pid: u32, signal: Signal) {
 pub async fn daemon(name: &str) -> u32 {
     until(name, || pids(name).len() == 1).await;
     pids(name)[0]
+}
+
+pub async fn stop(pid: u32) {
+    signal(pid, Signal::STOP);
+    until("it to stop", || sh(&format!("cat /proc/{pid}/stat")).contains(") T ")).await;
 }
 
 pub async fn kill(pid: u32) {

@@ -1,13 +1,13 @@
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
-use kafila_host::Launch;
+use kafila_host::{Host, HostConfig, Launch};
 use kafila_model::{AllocId, InstanceId, PathFault, Protocol};
 use kafila_routes::{
     Credentials, Destination, Endpoint, Gateway, HostPattern, HostRoute, Listener, LocalInstance,
     Net, Role, Site, Table, Target,
 };
 
-use crate::rig::{Rig, fetch, on_host, until};
+use crate::rig::{PROXY, Rig, daemon, fetch, kill, on_host, sh, until};
 
 /// A gateway on port 8080, in front of an instance on port 9000 of the same allocation.
 fn table(rig: &Rig, instance: &InstanceId, accepting: bool) -> Table {
@@ -62,4 +62,29 @@ pub async fn follow_a_tasks_exit_and_report_paths(rig: Rig) {
     .await;
     let refusal = rig.host.set_credentials(Credentials::default()).await.unwrap_err();
     assert!(refusal.to_string().contains("certificate"), "{refusal}");
+}
+
+pub async fn change_on_a_full_disk(mut rig: Rig) {
+    rig.host.teardown().await;
+    let (disk, alloc) = (rig.scratch.join("disk"), AllocId::random());
+    sh(&format!("mkdir {0}; mount -t tmpfs -o size=1m tmpfs {0}", disk.display()));
+    let dir = disk.join("host");
+    rig.host = Host::start(HostConfig { dir: dir.clone(), ..rig.config.clone() }).await.unwrap();
+    rig.serve(alloc, Net::Host, "127.0.0.1:9000", "web").await;
+    rig.host.hold(alloc, &[on_host("127.0.0.1:8080")]).await.unwrap();
+    let instance = InstanceId { alloc, service: "web".into() };
+    rig.host.apply(table(&rig, &instance, false)).await.unwrap();
+    let saved = || fs::read(dir.join("table.json")).unwrap();
+    let stale = saved();
+
+    fs::write(disk.join("filler"), vec![0; 1 << 20]).unwrap_err();
+    rig.host.apply(table(&rig, &instance, true)).await.unwrap();
+    until("the new route", || fetch("127.0.0.1:8080") == "web").await;
+    kill(daemon(PROXY).await).await;
+    until("the next proxy to have it", || fetch("127.0.0.1:8080") == "web").await;
+    assert_eq!(saved(), stale);
+
+    fs::remove_file(disk.join("filler")).unwrap();
+    until("the table to be saved", || saved() != stale).await;
+    rig.host.teardown().await;
 }

@@ -4,7 +4,7 @@ use kafila_host::{Launch, TaskKey, TaskRun, user_ids};
 use kafila_model::{AllocId, Exit, Signal};
 use kafila_routes::Table;
 
-use crate::rig::{KEEPER, PROXY, Rig, daemon};
+use crate::rig::{KEEPER, PROXY, Rig, daemon, sh};
 
 pub async fn exit_and_log(rig: Rig) {
     let alloc = AllocId::random();
@@ -68,6 +68,12 @@ pub async fn are_found_or_refused(rig: Rig) {
     assert!(refusal(rig.shell(alloc, "linked", "echo x")).await.contains("cannot log to"));
     assert!(rig.host.known_tasks().await.is_empty());
 
+    symlink(&precious, rig.dir(alloc).join("soft")).unwrap();
+    fs::hard_link(&precious, rig.dir(alloc).join("hard")).unwrap();
+    for link in ["soft", "hard"] {
+        assert!(refusal(named(link)).await.contains("Permission denied"));
+    }
+
     fs::create_dir(rig.dir(alloc).join("local")).unwrap();
     fs::write(rig.dir(alloc).join("local/true"), "#!/bin/sh\necho own").unwrap();
     assert_eq!(rig.run(named("true")).await, (Exit::Code(0), "own\n".into()));
@@ -78,6 +84,25 @@ pub async fn run_as_another_user(rig: Rig) {
     let (uid, gid) = user_ids("nobody").unwrap();
     let ran = rig.run(Launch { user: Some("nobody".into()), ..launch }).await;
     assert_eq!(ran, (Exit::Code(0), format!("{uid} {gid}\n")));
+
+    let launch = rig.shell(AllocId::random(), "where", "");
+    let work_dir = launch.task_dir.join("private/open");
+    sh(&format!("cd {}; mkdir -p private/open; chmod 700 private", launch.task_dir.display()));
+    let refusal = rig.host.launch(Launch { user: Some("nobody".into()), work_dir, ..launch }).await;
+    assert!(refusal.unwrap_err().to_string().contains("private/open: Permission denied"));
+}
+
+pub async fn are_killed_before_the_daemons(rig: Rig) {
+    rig.host.apply(Table::default()).await.unwrap();
+    let number = |text: String| text.trim().parse::<i32>().unwrap();
+    let own = number(sh("cat /proc/self/oom_score_adj"));
+    let permitted = sh("echo -900 >/proc/self/oom_score_adj && echo yes || true") == "yes\n";
+    for name in [KEEPER, PROXY] {
+        let adjustment = number(sh(&format!("cat /proc/{}/oom_score_adj", daemon(name).await)));
+        assert_eq!(adjustment, if permitted { own.min(-900) } else { own });
+    }
+    let task = rig.run(rig.shell(AllocId::random(), "t", "cat /proc/self/oom_score_adj")).await;
+    assert_eq!(number(task.1), if permitted { 0 } else { own.max(0) });
 }
 
 pub async fn rotate_their_logs(rig: Rig) {
