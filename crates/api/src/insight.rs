@@ -3,12 +3,13 @@
 use std::{collections::BTreeSet, net::SocketAddr};
 
 use axum::{extract::Path, routing::get};
-use kafila_model::{JobId, JobKey, PortRef, ServiceName, Snapshot, Timestamp};
+use kafila_model::{Cause, JobId, JobKey, PortRef, ServiceName, Snapshot, Timestamp};
 use kafila_routes::catalog::{self, Instance};
 
 use crate::{
     Routes,
     call::{Call, Reply},
+    dangling,
     error::ApiError,
     nomad::{find_job, job_key},
     wire::kafila::{Entrance, GatewayPath, ServiceInstance, Why},
@@ -65,19 +66,45 @@ async fn why(Path(name): Path<ServiceName>, call: Call) -> Reply {
     call.read(|snapshot| {
         let mut jobs = jobs_providing(snapshot, &name);
         let mut instances: Vec<_> = catalog::instances(snapshot, &name).collect();
+        let mut stopped = false;
         if jobs.is_empty() {
-            let job = snapshot.job(&job_key(&JobId::from(&*name)));
-            let job = &job.ok_or_else(|| ApiError::not_found("service or job"))?.key;
-            instances.extend(instances_of(snapshot, job));
-            jobs.insert(job);
+            let Some(job) = snapshot.job(&job_key(&JobId::from(&*name))) else {
+                return only_called(snapshot, &name);
+            };
+            instances.extend(instances_of(snapshot, &job.key));
+            jobs.insert(&job.key);
+            stopped = job.stopped;
         }
-        let explain = |job| kafila_planner::explain(snapshot, job, Timestamp::now());
+        let explain = |job| {
+            let own = kafila_planner::explain(snapshot, job, Timestamp::now());
+            [own, dangling_from(snapshot, job)].concat()
+        };
         Ok(Why {
             instances: instances.into_iter().map(|it| describe(snapshot, it)).collect(),
             causes: jobs.into_iter().flat_map(explain).collect(),
+            stopped,
         })
     })
     .await
+}
+
+/// For a name that is no service's or job's: who expects there to be such a service.
+fn only_called(snapshot: &Snapshot, name: &ServiceName) -> Result<Why, ApiError> {
+    let callers: BTreeSet<_> = snapshot.callers_of(name).map(|caller| &caller.job).collect();
+    let causes: Vec<_> = callers
+        .into_iter()
+        .flat_map(|job| dangling_from(snapshot, job))
+        .filter(|it| matches!(it, Cause::NoDestination { destination, .. } if destination == name))
+        .collect();
+    if causes.is_empty() {
+        return Err(ApiError::not_found("service or job"));
+    }
+    Ok(Why { instances: Vec::new(), causes, stopped: false })
+}
+
+fn dangling_from(snapshot: &Snapshot, job: &JobKey) -> Vec<Cause> {
+    let wanted = snapshot.job(job).filter(|head| !head.stopped).and(snapshot.current_version(job));
+    wanted.map(|version| dangling::destinations(snapshot, &version.job)).unwrap_or_default()
 }
 
 /// Including those that declare the service and have nothing placed, where the question is why.

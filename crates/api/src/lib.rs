@@ -8,6 +8,7 @@
 
 mod call;
 mod consul;
+mod dangling;
 mod error;
 mod guard;
 mod indexes;

@@ -17,7 +17,9 @@ const LACKING: &[(&[&str], &str)] = &[
     ),
     (&["hcl1", "hcl2-strict"], "job files are always strict HCL2, or JSON"),
     (&["preserve-counts", "preserve-resources"], "the job file alone decides these"),
-    (&["eval-priority", "evals"], "it has no queue of evaluations"),
+    (&["eval-priority"], "it has no queue of evaluations"),
+    (&["evals"], "`kafila why JOB` says what a job is waiting for"),
+    (&["allocs"], "`kafila node status NODE` lists a node's allocations"),
     (&["consul-namespace", "vault-namespace"], "it talks to neither Consul nor Vault"),
     (&["policy-override"], "it has no Sentinel policies"),
     (&["global"], "a cluster is one region"),
@@ -137,6 +139,7 @@ mod tests {
             ("alloc logs --f -tail -n 5 ab", "alloc logs -f --tail -n=5 ab"),
             ("job stop -no-color -- -purge", "job stop --no-color -- -purge"),
             ("job stop run -purge", "job stop run --purge"),
+            ("agent -dev-connect -bind ::1", "agent --dev --bind=::1"),
             ("agent -dev -config=a -config b", "agent --dev --config=a --config=b"),
         ] {
             let args = invoke(typed).args.unwrap();

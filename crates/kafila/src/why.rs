@@ -34,7 +34,11 @@ impl WhyArgs {
         if self.json {
             return terminal::json(&why);
         }
-        let Why { instances, mut causes } = why;
+        let Why { instances, mut causes, stopped } = why;
+        if stopped {
+            say!("Job \"{name}\" is stopped; `kafila job run` starts it again");
+            return Ok(());
+        }
         causes.sort_by_key(|cause| cause.is_routine());
         causes.iter().for_each(|cause| terminal::line(&[cause.toned()]));
 

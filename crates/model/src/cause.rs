@@ -11,7 +11,7 @@ pub use obstacle::*;
 pub use refusal::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, GroupName};
+use crate::{AllocId, GroupName, ServiceName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause {
@@ -40,6 +40,12 @@ pub enum Cause {
         version: u64,
         cause: Box<Cause>,
     },
+    /// An upstream or a gateway's route to a service that no job has. It holds up no rollout.
+    NoDestination {
+        caller: ServiceName,
+        destination: ServiceName,
+        nearest: Option<ServiceName>,
+    },
 }
 
 impl Cause {
@@ -48,7 +54,10 @@ impl Cause {
         match self {
             Self::Allocation { obstacle, .. } => obstacle.is_routine(),
             Self::Queued { .. } => true,
-            Self::Unplaced { .. } | Self::Staying { .. } | Self::Halted { .. } => false,
+            Self::Unplaced { .. }
+            | Self::Staying { .. }
+            | Self::Halted { .. }
+            | Self::NoDestination { .. } => false,
         }
     }
 }
@@ -64,6 +73,11 @@ impl fmt::Display for Cause {
             Self::Queued { group, count } => format!("group \"{group}\": {count} more to roll out"),
             Self::Halted { version, cause } => {
                 format!("the deployment of version {version} failed: {cause}")
+            }
+            Self::NoDestination { caller, destination, nearest } => {
+                let hint = nearest.as_ref().map(|name| format!("; did you mean \"{name}\"?"));
+                let hint = hint.unwrap_or_default();
+                format!("\"{caller}\" leads to service \"{destination}\", which no job has{hint}")
             }
         };
         one_line(f, &text)

@@ -48,13 +48,21 @@ pub struct Node {
     pub info: NodeInfo,
     /// When the node missed its heartbeats; `None` while it is ready.
     pub down_since: Option<Timestamp>,
+    /// When it was last heard from after being down.
+    pub returned_at: Option<Timestamp>,
     pub eligible: bool,
     pub drain: Option<Drain>,
 }
 
 impl Node {
     pub fn new(info: NodeInfo) -> Self {
-        Self { info, down_since: None, eligible: true, drain: None }
+        Self { info, down_since: None, returned_at: None, eligible: true, drain: None }
+    }
+
+    pub fn heard_from(&mut self, now: Timestamp) {
+        if self.down_since.take().is_some() {
+            self.returned_at = Some(now);
+        }
     }
 
     pub fn is_ready(&self) -> bool {

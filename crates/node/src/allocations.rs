@@ -1,7 +1,7 @@
 //! The node's allocations, kept in step with the server's orders.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -123,16 +123,14 @@ impl Allocations {
     /// Copies the proxy's path verdicts into the statuses of the gateways' allocations.
     pub async fn follow_paths(self) {
         let mut paths = self.node.host.paths();
-        // Starts empty, so that saved verdicts stand until the proxy has spoken of their gateway.
-        let mut gateways = BTreeSet::new();
         loop {
+            // Saved verdicts stand until the proxy has spoken of their gateway.
             let latest = paths.borrow_and_update().clone();
-            gateways.extend(latest.keys());
-            for alloc in gateways.iter().filter_map(|id| self.get(*id)) {
-                let verdicts = latest.get(&alloc.id).cloned().unwrap_or_default();
-                alloc.update(|record| record.status.paths = verdicts);
+            for (id, verdicts) in latest {
+                if let Some(alloc) = self.get(id) {
+                    alloc.update(|record| record.status.paths = verdicts);
+                }
             }
-            gateways = latest.into_keys().collect();
             if paths.changed().await.is_err() {
                 return;
             }

@@ -47,7 +47,9 @@ impl Moves {
         allocation: &Allocation,
     ) -> Option<Result<ServiceName, MoveGuard>> {
         let (suspect, since, gateway) = worst_break(view, allocation)?;
-        let since = since.max(allocation.created_at);
+        // A node that was down was out of reach for that reason, so its path is judged afresh.
+        let returned = view.snapshot.node(allocation.node).and_then(|node| node.returned_at);
+        let since = since.max(allocation.created_at).max(returned.unwrap_or(since));
         let patience = recent(allocation, since).fold(PATIENCE, |time, _| time.saturating_mul(2));
         let due = later(since, patience).max(view.clock.grace_ends);
         Some(if view.is_system() {

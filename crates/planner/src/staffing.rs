@@ -74,8 +74,6 @@ fn replace_failed<'a>(
 ) {
     if view.is_outdated(holder) {
         staffer.place(Request::replacing(slot, holder, StopReason::Updated));
-    } else if view.is_system() && was_run_again(view, holder) {
-        staffer.place(Request::replacing(slot, holder, StopReason::Rescheduled));
     } else if let Some(group) = view.snapshot.group_of(holder)
         && let Some(failed_at) = view.snapshot.report(holder.id).map(|report| report.received_at)
         && let Some(due) = reschedule::due_at(&group.reschedule, holder, failed_at)
@@ -86,12 +84,6 @@ fn replace_failed<'a>(
         let request = Request::replacing(slot, holder, StopReason::Rescheduled);
         staffer.place(Request { reschedules, ..request });
     }
-}
-
-/// A system job has no `reschedule`. As in Nomad, running it again gives a failed copy another try.
-fn was_run_again(view: &View, failed: &Allocation) -> bool {
-    let failed_at = view.snapshot.report(failed.id).map(|report| report.modified);
-    view.snapshot.evaluations_of(view.job).any(|evaluation| Some(evaluation.created) > failed_at)
 }
 
 fn move_unreachable<'a>(

@@ -9,6 +9,8 @@ pub struct Limits {
     /// For a new HTTP client to begin, and for a request's head once it has begun: ample for a
     /// poor link. A connection that is idle between requests has no limit.
     pub head_timeout: Duration,
+    /// For the next bytes of an answer, once its HTTP/1 client has stopped sending and may be gone.
+    pub half_closed: Duration,
     /// Connections to the tunnel's listener that have yet to prove who they are.
     pub handshakes: usize,
     /// How long each has to do so. A real caller gives up sooner.
@@ -22,6 +24,7 @@ impl Default for Limits {
         Self {
             connections: 16_384,
             head_timeout: Duration::from_secs(30),
+            half_closed: Duration::from_secs(10),
             handshakes: 1024,
             handshake_timeout: Duration::from_secs(5),
             unused_tunnel: Duration::from_secs(30),

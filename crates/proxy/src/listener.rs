@@ -144,7 +144,7 @@ impl Acceptor {
                 http::ClientSocket::new(client, slot),
                 address.ip(),
                 self.handler.clone(),
-                self.limits.head_timeout,
+                self.limits,
                 self.closed.child_token(),
             )),
         };

@@ -1,8 +1,8 @@
 //! Submitting and stopping jobs. These record what is wanted; the planner does the rest.
 
 use kafila_model::{
-    Change, EvalId, Evaluation, Incarnation, Job, JobHead, JobKey, JobVersion, RecordKey, Revision,
-    Snapshot, Timestamp, Trigger,
+    Cause, Change, EvalId, Evaluation, Incarnation, Job, JobHead, JobKey, JobVersion, Obstacle,
+    RecordKey, Revision, Snapshot, Timestamp, Trigger,
 };
 use serde_json::value::RawValue;
 
@@ -107,12 +107,13 @@ fn stopped(head: &JobHead, hurried: bool) -> Change {
     JobHead { stopped: true, hurried, ..head.clone() }.into()
 }
 
-/// Nothing, if this very job is already wanted.
+/// Nothing, if this very job is already wanted and still being worked on.
 fn register(snapshot: &Snapshot, Submission { job, document }: &Submission) -> Vec<Change> {
     let head = snapshot.job(&job.key);
     let current = snapshot.current_version(&job.key);
     if head.is_some_and(|head| !head.stopped)
         && current.is_some_and(|current| current.document.get() == document.get())
+        && !has_given_up(snapshot, &job.key)
     {
         return Vec::new();
     }
@@ -124,6 +125,16 @@ fn register(snapshot: &Snapshot, Submission { job, document }: &Submission) -> V
         JobHead { key, incarnation, version, stopped: false, hurried: false }.into(),
         JobVersion { version, submitted_at, job: job.clone(), document: document.clone() }.into(),
     ]
+}
+
+/// Only a new version tries again, and whoever submits the job again wants just that.
+fn has_given_up(snapshot: &Snapshot, job: &JobKey) -> bool {
+    kafila_planner::explain(snapshot, job, Timestamp::now()).iter().any(|cause| match cause {
+        Cause::Allocation { obstacle: Obstacle::Ended { replace_at, .. }, .. } => {
+            replace_at.is_none()
+        }
+        cause => matches!(cause, Cause::Halted { .. }),
+    })
 }
 
 /// The wording is Nomad's, because its CLI matches on it.

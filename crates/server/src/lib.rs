@@ -112,7 +112,8 @@ impl Server {
         let view = self.0.state.view();
         let listed = view.roster.leader.clone().map(|(leader, _)| leader);
         // Cut off from the store, a server cannot see a lease expire.
-        listed.filter(|leader| if leader == self.info() { self.term().is_some() } else { view.live })
+        listed
+            .filter(|leader| if leader == self.info() { self.term().is_some() } else { view.live })
     }
 
     pub fn members(&self) -> Vec<ServerInfo> {

@@ -29,7 +29,8 @@ impl<'a> Reports<'a> {
         Self { state, info, unsaved: Mutex::default(), work: Notify::new() }
     }
 
-    /// A node speaks for its own allocations only. With no statuses, this still brings back a node that was marked down.
+    /// A node speaks for its own allocations only. With no statuses, this still brings back a node
+    /// that was marked down.
     pub fn add(&self, statuses: BTreeMap<AllocId, AllocStatus>) {
         let snapshot = self.state.snapshot();
         let is_own =
@@ -56,7 +57,7 @@ impl<'a> Reports<'a> {
             let now = Timestamp::now();
             let reports =
                 batch.iter().filter_map(|(id, status)| report(snapshot, *id, status, now));
-            Ok(reports.chain(presence(snapshot, &self.info)).collect())
+            Ok(reports.chain(presence(snapshot, &self.info, now)).collect())
         };
         let saved = self.state.update_reading(&allocations, decide).await;
         if saved.is_err() {
@@ -96,12 +97,13 @@ impl<'a> Reports<'a> {
 }
 
 /// Records the node as ready and as it describes itself, unless that is known.
-fn presence(snapshot: &Snapshot, info: &NodeInfo) -> Option<Change> {
-    let node = match snapshot.node(info.id) {
+fn presence(snapshot: &Snapshot, info: &NodeInfo, now: Timestamp) -> Option<Change> {
+    let mut node = match snapshot.node(info.id) {
         Some(node) if node.is_ready() && node.info == *info => return None,
-        Some(node) => Node { info: info.clone(), down_since: None, ..Node::clone(node) },
+        Some(node) => Node { info: info.clone(), ..Node::clone(node) },
         None => Node::new(info.clone()),
     };
+    node.heard_from(now);
     Some(node.into())
 }
 

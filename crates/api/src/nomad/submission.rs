@@ -11,6 +11,7 @@ use kafila_spec::{DiffKind, Document, GroupDiff, Resolved};
 use super::{evaluations, jobs};
 use crate::{
     call::{Call, Reply},
+    dangling,
     error::{ApiError, Result},
     wire::{DesiredUpdates, JobPlan, JobRequest, JobValidation, PlanAnnotations},
 };
@@ -31,13 +32,13 @@ async fn submit(id: Option<JobId>, mut call: Call) -> Reply {
     let resolved = resolve(&server, take_job(&mut request, id)?).map_err(refusal)?;
     let check_index = request.enforce_index.then_some(request.job_modify_index);
     let receipt = server.submit(submission(&resolved)?, check_index).await?;
-    call.reply(receipt.revision, &jobs::receipt(receipt, lines(&resolved.warnings)))
+    call.reply(receipt.revision, &jobs::receipt(receipt, warnings(&server, &resolved)))
 }
 
 pub async fn validate(mut call: Call) -> Reply {
     let (server, mut request) = (call.server()?, call.json::<JobRequest>().await?);
     let (warnings, errors) = match resolve(&server, take_job(&mut request, None)?) {
-        Ok(resolved) => (lines(&resolved.warnings), None),
+        Ok(resolved) => (warnings(&server, &resolved), None),
         Err(errors) => (String::new(), Some(errors)),
     };
     let validation = JobValidation {
@@ -68,7 +69,7 @@ pub async fn plan(Path(id): Path<JobId>, mut call: Call) -> Reply {
         diff,
         annotations: PlanAnnotations { desired_tg_updates: updates.collect() },
         failed_tg_allocs: (!failed.is_empty()).then_some(failed),
-        warnings: lines(&resolved.warnings),
+        warnings: warnings(&server, &resolved),
     };
     call.reply(before.revision, &plan)
 }
@@ -100,6 +101,12 @@ fn resolve(server: &Server, document: Document) -> Result<Resolved, Vec<String>>
         return Err(vec![format!("there is no region {wanted:?}: this cluster has {ours:?}")]);
     }
     Ok(resolved)
+}
+
+fn warnings(server: &Server, resolved: &Resolved) -> String {
+    let dangling = dangling::destinations(&server.snapshot(), &resolved.job);
+    let in_itself = resolved.warnings.iter().map(ToString::to_string);
+    lines(&Vec::from_iter(in_itself.chain(dangling.iter().map(ToString::to_string))))
 }
 
 fn refusal(errors: Vec<String>) -> ApiError {

@@ -52,4 +52,6 @@ pub struct Why {
     pub instances: Vec<ServiceInstance>,
     /// Empty when all is well.
     pub causes: Vec<Cause>,
+    /// The name is that of a job which has been stopped.
+    pub stopped: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::{
     io::IsTerminal,
+    net::IpAddr,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use kafila_jobspec::{AgentFile, Source, parse_agent};
 #[derive(Default, clap::Args)]
 pub struct AgentArgs {
     /// Be a server and a node with raw_exec enabled, and remove everything on exit
-    #[arg(long)]
+    #[arg(long, alias = "dev-connect")]
     pub dev: bool,
     /// End this machine's tasks, remove all that its node has set up, and exit
     #[arg(long)]
@@ -22,6 +23,9 @@ pub struct AgentArgs {
     /// Where jobs, allocations and logs are kept
     #[arg(long, value_name = "PATH")]
     data_dir: Option<PathBuf>,
+    /// The address for the cluster's ports [default: 0.0.0.0, or 127.0.0.1 with -dev]
+    #[arg(long, value_name = "ADDRESS")]
+    bind: Option<IpAddr>,
     /// The node's name [default: the host's]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
@@ -49,6 +53,7 @@ impl AgentArgs {
         ensure!(self.dev || !self.config.is_empty(), "give either -dev or -config FILE");
         let mut file = read_files(&self.config)?;
         file.data_dir = self.data_dir.or(file.data_dir);
+        file.bind_addr = self.bind.or(file.bind_addr);
         file.name = self.node.or(file.name);
         file.datacenter = self.dc.or(file.datacenter);
         file.log_level = self.log_level.or(file.log_level);

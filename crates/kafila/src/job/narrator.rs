@@ -111,7 +111,11 @@ fn gist(cause: &Cause) -> String {
             format!("{}: {obstacle}", name.rsplit_once('[').map_or(&**name, |(group, _)| group))
         }
         Cause::Queued { group, .. } => group.to_string(),
-        Cause::Unplaced { .. } | Cause::Staying { .. } | Cause::Halted { .. } => cause.to_string(),
+        // It is news only if what halted it has not been said.
+        Cause::Halted { cause, .. } => gist(cause),
+        Cause::Unplaced { .. } | Cause::Staying { .. } | Cause::NoDestination { .. } => {
+            cause.to_string()
+        }
     }
 }
 

@@ -158,7 +158,10 @@ fn verdict(cause: &Cause) -> Option<Outcome> {
         Cause::Halted { .. } | Cause::Allocation { obstacle: Obstacle::Ended { .. }, .. } => {
             Some(Outcome::Failed)
         }
-        Cause::Allocation { .. } | Cause::Staying { .. } | Cause::Queued { .. } => None,
+        Cause::Allocation { .. }
+        | Cause::Staying { .. }
+        | Cause::Queued { .. }
+        | Cause::NoDestination { .. } => None,
     }
 }
 

@@ -15,7 +15,8 @@ tests![
     a_job_is_planned_run_inspected_and_stopped,
     a_mistake_is_shown_in_its_place_with_a_suggestion,
     a_stalled_run_says_why,
-    a_failed_deployment_fails_the_run,
+    a_failed_deployment_fails_the_run_and_another_run_tries_again,
+    a_route_to_a_service_that_no_job_has_is_pointed_out,
     nomads_own_cli_runs_inspects_and_stops_a_job needs "nomad",
 ];
 
@@ -85,10 +86,48 @@ fn a_stalled_run_says_why() {
     run.wait().expect_code(0);
 }
 
-fn a_failed_deployment_fails_the_run() {
+fn a_failed_deployment_fails_the_run_and_another_run_tries_again() {
     let agent = Agent::alone();
-    let run = agent.cli(&["job", "run", "-var", "mode=crash", &job_file("doomed")]);
-    assert_mentions(&run.expect_code(1), &["exit code 3", "the disk is on fire"]);
+    for tries in 1..=2 {
+        let run = agent.cli(&["job", "run", "-var", "mode=crash", &job_file("doomed")]);
+        assert_mentions(&run.expect_code(1), &["exit code 3", "the disk is on fire"]);
+        assert_eq!(agent.allocations("doomed").len(), tries);
+    }
+
+    let hasty = variant(
+        "plain",
+        "update {",
+        "update {\nhealthy_deadline = \"10s\"\nprogress_deadline = \"0s\"",
+    );
+    set_flag("plain", true);
+    assert_mentions(&agent.cli(&["job", "run", &hasty]).expect_code(1), &["HTTP 500"]);
+    let task = identify(9100).unwrap().pid;
+    set_flag("plain", false);
+    agent.cli(&["job", "run", &hasty]).expect_code(0);
+    assert_eq!(identify(9100).unwrap().pid, task);
+    assert_mentions(&agent.cli(&["why", "plain"]).stdout, &["All is well"]);
+}
+
+fn a_route_to_a_service_that_no_job_has_is_pointed_out() {
+    let agent = Agent::alone();
+    assert!(!agent.cli(&["job", "plan", &job_file("chain")]).expect_code(1).contains("no job"));
+    let slip = variant("chain", r#"destination_name = "back""#, r#"destination_name = "bakc""#);
+    let words = [r#""front" leads to service "bakc", which no job has; did you mean "back"?"#];
+    assert_mentions(&agent.cli(&["job", "plan", &slip]).expect_code(1), &words);
+    assert_mentions(&agent.cli(&["job", "run", &slip]).expect_code(0), &words);
+    for name in ["chain", "front", "bakc"] {
+        assert_mentions(&agent.cli(&["why", name]).stdout, &words);
+    }
+    agent.cli(&["job", "stop", "chain"]).expect_code(0);
+    assert_mentions(&agent.cli(&["why", "chain"]).stdout, &["is stopped"]);
+}
+
+/// The path of a copy of a job file with one change.
+fn variant(job: &str, from: &str, to: &str) -> String {
+    let (text, path) = (std::fs::read_to_string(job_file(job)).unwrap(), scratch("variant.hcl"));
+    assert_mentions(&text, &[from]);
+    std::fs::write(&path, text.replacen(from, to, 1)).unwrap();
+    path.display().to_string()
 }
 
 fn nomads_own_cli_runs_inspects_and_stops_a_job() {

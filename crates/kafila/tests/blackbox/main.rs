@@ -10,6 +10,7 @@ mod agent;
 mod checks;
 mod cli;
 mod cluster;
+mod figures;
 mod gateways;
 mod port_reuse;
 mod protocols;
@@ -34,11 +35,14 @@ const MODULES: &[&[harness::Test]] = &[
     up::TESTS,
 ];
 
+const BENCHMARKS: &[&[harness::Test]] = &[figures::TESTS, cluster::figures::TESTS];
+
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--app", ref args @ ..] => app::run(args),
-        ["--inside", name] => harness::run_inside(&MODULES.concat(), name),
+        ["--inside", name] => harness::run_inside(&[MODULES, BENCHMARKS].concat().concat(), name),
+        ["--figures"] => harness::measure_all(BENCHMARKS.concat()),
         _ => harness::run_all(MODULES.concat()),
     }
 }

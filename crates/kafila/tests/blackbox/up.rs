@@ -1,4 +1,4 @@
-//! The first thing that a new user tries.
+//! The first thing that a new user tries, and leaving no trace afterwards.
 
 use std::{
     fs,
@@ -8,11 +8,19 @@ use std::{
 
 use serde_json::Value;
 
-use crate::harness::{
-    Host, Process, assert_mentions, cgroups_of, http::get, kafila_processes, scratch, tests, until,
+use crate::{
+    app::Identity,
+    harness::{
+        Agent, Host, Process, assert_mentions, cgroups_of, http::get, kafila_processes, scratch,
+        tests, until,
+    },
 };
 
-tests![the_example_runs_as_root, the_example_runs_without_root];
+tests![
+    the_example_runs_as_root,
+    the_example_runs_without_root,
+    a_teardown_removes_what_a_dead_agent_left,
+];
 
 const NOBODY: u32 = 65534;
 
@@ -56,4 +64,26 @@ fn run_the_example_as(user: u32) {
     assert!(cgroups.is_empty(), "{cgroups:?}");
     let left: Vec<_> = home.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     assert_eq!(left, ["example.nomad.hcl"]);
+}
+
+fn a_teardown_removes_what_a_dead_agent_left() {
+    let before = traces();
+    let mut agent = Agent::alone();
+    agent.run("chain", &[]);
+    let node = agent.nomad("/v1/nodes")[0]["ID"].as_str().unwrap().to_owned();
+    let task = get(8080, "/").unwrap().json::<Identity>().unwrap().pid;
+    let file = scratch("local.hcl").display().to_string();
+    let teardown = ["agent", "-config", &file, "-teardown"];
+    assert_mentions(&agent.cli(&teardown).expect_code(1), &["another agent"]);
+    assert_eq!(get(8080, "/").unwrap().status, 200);
+
+    agent.process.kill();
+    agent.cli(&teardown).expect_code(0);
+    until("its processes to end", || kafila_processes().is_empty());
+    assert!(fs::metadata(format!("/proc/{task}")).is_err());
+    assert_eq!(traces(), before);
+    assert!(cgroups_of(&node).is_empty());
+
+    agent.restart();
+    until("the job to run again", || get(8080, "/call").is_ok_and(|reply| reply.status == 200));
 }

@@ -112,10 +112,10 @@ impl Obstacle {
                 }
             }
             Self::Check { service, check, outcome: CheckOutcome::NotRun, .. } => {
-                format!("check \"{check}\" of service \"{service}\" has not run yet")
+                format!("{} has not run yet", name_check(check, service))
             }
             Self::Check { service, check, health, outcome } => {
-                format!("check \"{check}\" of service \"{service}\" is {health}: {outcome}")
+                format!("{} is {health}: {outcome}", name_check(check, service))
             }
             Self::Path { gateway, service, node, fault: None, .. } => {
                 format!("waiting for gateway \"{gateway}\" to reach \"{service}\" on {node}")
@@ -132,6 +132,15 @@ impl Obstacle {
             ),
             Self::Settling(time) => format!("has to stay healthy for {time:?} (min_healthy_time)"),
         }
+    }
+}
+
+/// A check with no name of its own has Nomad's: `service: "web" check`.
+fn name_check(check: &str, service: &ServiceName) -> String {
+    if check.starts_with("service: \"") {
+        format!("the check of service \"{service}\"")
+    } else {
+        format!("check \"{check}\" of service \"{service}\"")
     }
 }
 

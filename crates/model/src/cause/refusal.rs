@@ -108,7 +108,10 @@ impl Refusal {
                 format!("needs node pool {wanted}, and found {}", list(found))
             }
             Self::Driver(driver) => {
-                format!("needs the {} driver, which the agent has not enabled", driver.name())
+                let name = driver.name();
+                format!(
+                    "needs the {name} driver; enable it in the agent's `plugin \"{name}\"` block"
+                )
             }
             Self::NoBridge(why) => format!("needs a bridge network: {why}"),
             Self::Constraint { constraint, found } if found.is_empty() => {

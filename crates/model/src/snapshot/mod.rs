@@ -11,8 +11,8 @@ use index::Index;
 
 use crate::{
     AllocId, Allocation, Assignment, Cluster, Deployment, DeploymentId, EvalId, Evaluation, Group,
-    JobHead, JobKey, JobVersion, Node, NodeId, Phase, Report, Revision, Secrets, ServiceName, StopReason,
-    Stored,
+    JobHead, JobKey, JobVersion, Node, NodeId, Phase, Report, Revision, Secrets, ServiceName,
+    StopReason, Stored,
 };
 
 #[derive(Clone, Debug, Default)]

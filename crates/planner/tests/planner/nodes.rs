@@ -212,7 +212,6 @@ fn a_failed_system_allocation_is_tried_again_when_its_job_is_run_again() {
     world.agents.crashed.extend(world.ids("logs"));
     world.run(3600);
     assert_eq!(world.serving("logs"), 0);
-    world.evaluate(key("s"), Trigger::JobRegister);
-    world.run(2);
+    world.deploy(system_job("s", app("logs", 1)));
     assert_eq!(world.serving("logs"), 1);
 }

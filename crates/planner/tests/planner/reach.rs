@@ -252,3 +252,16 @@ fn work_that_waits_for_a_gateways_zones_starts_when_they_change() {
     world.deploy(job("gate", [edge("web", "ab")]));
     assert_eq!(world.layout("web"), "b1:1");
 }
+
+#[test]
+fn the_path_to_a_node_that_was_down_is_judged_afresh_when_it_returns() {
+    let mut world = serving(web(6).with(|it| it.disconnect.replace = false));
+    world.cut("a1", "c1");
+    world.silence("c1");
+    world.run(120);
+    world.revive("c1");
+    world.run(25);
+    assert_eq!(world.layout("web"), "a1:2 b1:2 c1:2");
+    world.run(15);
+    assert_eq!(world.layout("web"), "a1:3 b1:3");
+}

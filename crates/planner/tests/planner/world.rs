@@ -67,7 +67,8 @@ impl World {
 
     pub fn revive(&mut self, name: &str) {
         self.agents.silent.remove(&node_id(name));
-        self.change_node(name, |node| node.down_since = None);
+        let now = self.now;
+        self.change_node(name, |node| node.heard_from(now));
     }
 
     pub fn drain(&mut self, name: &str, seconds: Option<u64>) {

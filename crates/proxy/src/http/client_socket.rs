@@ -7,7 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use bytes::{Buf, Bytes};
@@ -18,28 +18,35 @@ use tokio::{
     sync::OwnedSemaphorePermit,
 };
 
+use super::half_close::HalfClose;
+
 pub struct ClientSocket {
     pub socket: TcpStream,
     /// Already read from the socket, and still to be parsed.
     pub unread: Bytes,
     /// Whether the last write had to wait, which means that hyper holds unsent bytes.
     pub backed_up: Arc<AtomicBool>,
+    /// Only while hyper reads HTTP/1 from it.
+    pub half_close: Option<HalfClose>,
     /// Counts it against its listener's limit.
     pub slot: OwnedSemaphorePermit,
 }
 
 impl ClientSocket {
     pub fn new(socket: TcpStream, slot: OwnedSemaphorePermit) -> Self {
-        Self { socket, unread: Bytes::new(), backed_up: Arc::default(), slot }
+        Self { socket, unread: Bytes::new(), backed_up: Arc::default(), half_close: None, slot }
     }
 
     /// `read` is what hyper had read and not parsed.
     pub fn take_back(io: TokioIo<Self>, read: &[u8]) -> Self {
         let this = io.into_inner();
-        Self { unread: [read, &this.unread].concat().into(), ..this }
+        Self { unread: [read, &this.unread].concat().into(), half_close: None, ..this }
     }
 
-    fn note<T>(&self, write: Poll<T>) -> Poll<T> {
+    fn note<T>(&mut self, write: Poll<T>) -> Poll<T> {
+        if let Some(half_close) = self.half_close.as_mut().filter(|_| write.is_ready()) {
+            half_close.wrote();
+        }
         self.backed_up.store(write.is_pending(), Relaxed);
         write
     }
@@ -52,7 +59,13 @@ impl AsyncRead for ClientSocket {
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return Pin::new(&mut self.socket).poll_read(cx, buf);
+            let before = buf.remaining();
+            ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
+            if let Some(half_close) = self.half_close.as_mut().filter(|_| buf.remaining() == before)
+            {
+                ready!(half_close.poll_end(cx));
+            }
+            return Poll::Ready(Ok(()));
         }
         let length = self.unread.len().min(buf.remaining());
         buf.put_slice(&self.unread[..length]);

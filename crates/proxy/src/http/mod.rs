@@ -3,6 +3,7 @@
 mod body;
 mod client_socket;
 mod forward;
+mod half_close;
 mod headers;
 mod hosts;
 mod pool;

@@ -36,9 +36,10 @@ use super::{
     MAX_HEAD_BYTES, STREAM_WINDOW,
     body::Body,
     client_socket::ClientSocket,
+    half_close::HalfClose,
     request::{Client, handle},
 };
-use crate::{handler::Handler, tally::Tally};
+use crate::{Limits, handler::Handler, tally::Tally};
 
 /// Long enough that a busy connection never pays for new buffers.
 const PARK_AFTER: Duration = Duration::from_secs(1);
@@ -51,7 +52,7 @@ struct Session {
     /// The bodies, either way, and the responses that are still awaited.
     busy: Tally,
     requests: AtomicU64,
-    head_timeout: Duration,
+    limits: Limits,
     closed: CancellationToken,
 }
 
@@ -59,17 +60,12 @@ pub async fn serve(
     socket: ClientSocket,
     address: IpAddr,
     handler: Arc<ArcSwap<Handler>>,
-    head_timeout: Duration,
+    limits: Limits,
     closed: CancellationToken,
 ) {
     let client = Arc::new(Client::new(address, handler));
-    let session = Session {
-        client,
-        busy: Tally::default(),
-        requests: AtomicU64::new(0),
-        head_timeout,
-        closed,
-    };
+    let session =
+        Session { client, busy: Tally::default(), requests: AtomicU64::new(0), limits, closed };
     if let Err(error) = session.run(socket).await {
         tracing::debug!("a connection from {address} ended: {error}");
     }
@@ -77,11 +73,11 @@ pub async fn serve(
 
 impl Session {
     async fn run(&self, mut io: ClientSocket) -> io::Result<()> {
-        if !timeout(self.head_timeout, self.has_more(&io)).await?? {
+        if !timeout(self.limits.head_timeout, self.has_more(&io)).await?? {
             return Ok(());
         }
         // Each is boxed so that a parked connection's task is small.
-        if Box::pin(timeout(self.head_timeout, starts_http2(&mut io))).await?? {
+        if Box::pin(timeout(self.limits.head_timeout, starts_http2(&mut io))).await?? {
             return Box::pin(self.http2(io)).await.map_err(io::Error::other);
         }
         while let Some(parked) = Box::pin(self.http1(io)).await.map_err(io::Error::other)? {
@@ -134,15 +130,13 @@ impl Session {
     }
 
     /// Returns the socket if it is to be parked.
-    async fn http1(&self, io: ClientSocket) -> hyper::Result<Option<ClientSocket>> {
+    async fn http1(&self, mut io: ClientSocket) -> hyper::Result<Option<ClientSocket>> {
+        io.half_close = Some(HalfClose::new(self.busy.gauge(), self.limits.half_closed));
         let backed_up = io.backed_up.clone();
         let mut connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.head_timeout)
+            .header_read_timeout(self.limits.head_timeout)
             .max_header_size(MAX_HEAD_BYTES as usize)
-            // A client that has gone looks like one that has half-closed, and its request must not
-            // wait on the app for ever. An upgraded connection is past this.
-            .half_close(false)
             .serve_connection(TokioIo::new(io), service_fn(|request| self.respond(request)))
             .with_upgrades();
         // Parking restarts the head's timeout, so it takes a whole request to earn it.

@@ -116,7 +116,8 @@ async fn a_client_that_has_gone_holds_nothing_while_the_app_hangs() {
             async {}
         })
         .await;
-        let (mut a, mut b) = (Node::new("a").await, Node::new("b").await);
+        let limits = Limits { half_closed: A_MOMENT, ..Limits::default() };
+        let (mut a, mut b) = (Node::limited("a", limits).await, Node::new("b").await);
         let endpoint = if remote { &mut b } else { &mut a }.run("web", app.address).await;
         a.route("web", &[&endpoint]).await;
         let mut client = connect(a.upstream(Some(Protocol::Http)).await).await;
@@ -132,4 +133,24 @@ async fn a_client_that_has_gone_holds_nothing_while_the_app_hangs() {
         // A drain waits for every connection that the app's proxy still has to it.
         soon(if remote { &b } else { &a }.proxy.drain(&[endpoint.instance], NEVER)).await;
     }
+}
+
+#[tokio::test]
+async fn an_http_client_that_half_closes_gets_its_answer() {
+    let app = App::tcp(|mut socket| async move {
+        read_head(&mut socket).await;
+        for part in ["HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n", "la", "te"] {
+            tokio::time::sleep(A_MOMENT).await;
+            socket.write_all(part.as_bytes()).await.unwrap();
+        }
+    })
+    .await;
+    let mut node = Node::limited("a", Limits { half_closed: NEVER, ..Limits::default() }).await;
+    node.serve(app.address).await;
+    let mut client = connect(node.gateway(Protocol::Http).await).await;
+    client.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
+    client.shutdown().await.unwrap();
+    let mut answer = String::new();
+    soon(client.read_to_string(&mut answer)).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 200") && answer.ends_with("late"), "{answer}");
 }

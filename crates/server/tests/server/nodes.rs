@@ -1,11 +1,11 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kafila_link::{Down, Subject, Up};
-use kafila_model::{AllocId, AllocStatus, Drain, Phase, Timestamp};
+use kafila_model::{AllocId, AllocStatus, Drain, Phase, Snapshot, Timestamp};
 use kafila_server::ServerError;
 use kafila_trust::signing_request;
 
-use crate::rig::{Played, Rig};
+use crate::rig::{Played, Rig, job};
 
 fn in_phase(phase: Phase, allocations: &[AllocId]) -> Up {
     let status = AllocStatus { phase, ..AllocStatus::default() };
@@ -78,4 +78,46 @@ async fn a_drain_ends_when_the_node_is_empty_and_leaves_it_ineligible() {
     one.say(in_phase(Phase::Complete, &[ours])).await;
     let node = rig.until(|snapshot| snapshot.node(one.id).filter(|it| it.drain.is_none()).cloned());
     assert!(!node.await.eligible);
+}
+
+/// The turns that the server gives before it answers a later message.
+async fn turns_so_far(node: &mut Played) -> Vec<AllocId> {
+    node.say(Up::Certify(Subject::Service("web".into()), String::new())).await;
+    let mut turns = Vec::new();
+    node.hear(|message| match message {
+        Down::Turn(id) => {
+            turns.push(id);
+            None
+        }
+        other => matches!(other, Down::Certified(..)).then_some(()),
+    })
+    .await;
+    turns
+}
+
+async fn next_turn(node: &mut Played) -> AllocId {
+    node.hear(|message| if let Down::Turn(id) = message { Some(id) } else { None }).await
+}
+
+#[tokio::test]
+async fn a_groups_instances_restart_in_turn() {
+    let rig = Rig::start().await;
+    let (mut one, _two) = (rig.join("one").await, rig.join("two").await);
+    let theirs = rig.place("theirs", "two").await;
+    let mut web = job("web", "one");
+    Arc::make_mut(&mut web.job.groups[0]).count = 2;
+    let key = web.job.key.clone();
+    rig.server.submit(web, None).await.unwrap();
+    let both = |snapshot: &Snapshot| {
+        Vec::from_iter(snapshot.allocations_of(&key).map(|it| it.id)).try_into().ok()
+    };
+    let [first, second]: [AllocId; 2] = rig.until(both).await;
+
+    one.say(Up::Turn(theirs)).await;
+    one.say(Up::Turn(first)).await;
+    assert_eq!(next_turn(&mut one).await, first);
+    one.say(Up::Turn(second)).await;
+    assert_eq!(turns_so_far(&mut one).await, []);
+    one.say(Up::TurnOver(first)).await;
+    assert_eq!(next_turn(&mut one).await, second);
 }

@@ -19,15 +19,15 @@ tests![
 ];
 
 /// Three servers, three members of etcd, three nodes, and the jobs that have been acknowledged.
-struct Cluster {
+pub struct Cluster {
     etcd: Etcd,
-    servers: Vec<Agent>,
+    pub servers: Vec<Agent>,
     gateway: SocketAddr,
     acknowledged: Vec<String>,
 }
 
 impl Cluster {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let mut lan = Lan::create();
         let hosts = ["s0", "s1", "s2"].map(|name| lan.add_host(name));
         let etcd = Etcd::start(&hosts);
@@ -43,7 +43,7 @@ impl Cluster {
     }
 
     /// The leader, and the two others.
-    fn roles(&self) -> (usize, [usize; 2]) {
+    pub fn roles(&self) -> (usize, [usize; 2]) {
         let leader = leader_among(&self.servers, &[0, 1, 2]);
         (leader, [(leader + 1) % 3, (leader + 2) % 3])
     }

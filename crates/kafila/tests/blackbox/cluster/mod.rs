@@ -1,6 +1,7 @@
 //! Several hosts on one switch.
 
 pub mod failover;
+pub mod figures;
 pub mod mesh;
 pub mod nodes;
 pub mod reach;

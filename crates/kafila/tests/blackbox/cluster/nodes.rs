@@ -1,13 +1,16 @@
 //! Nodes that join, drain, and go silent.
 
-use super::{Zones, named_job, node_file, node_id, placed, plug, ready_nodes, web_zones};
-use crate::harness::{Load, Process, assert_mentions, kafila, scratch, tests, until};
+use super::{
+    Zones, answering, named_job, node_file, node_id, placed, plug, ready_nodes, web_zones,
+};
+use crate::harness::{Load, Process, assert_mentions, kafila, scratch, tests, throughout, until};
 
 tests![
     a_node_with_the_wrong_secret_is_told_so,
     a_drain_moves_everything_and_loses_no_request,
     blocked_work_starts_when_a_node_joins,
     a_lost_nodes_work_is_replaced_and_stopped_when_it_returns,
+    a_node_that_loses_only_its_server_keeps_its_traffic,
 ];
 
 fn a_node_with_the_wrong_secret_is_told_so() {
@@ -55,7 +58,7 @@ fn a_lost_nodes_work_is_replaced_and_stopped_when_it_returns() {
     let zones = Zones::start_with("bc", |file| file.set("server.heartbeat_grace", "5s"));
     let server = &zones.server;
     server.run("spread", &[]);
-    let on_c = super::answering(zones.gateway(), "/").into_iter().filter(|it| it.0 == "node-c");
+    let on_c = answering(zones.gateway(), "/").into_iter().filter(|it| it.0 == "node-c");
     let cut_off: Vec<_> = on_c.map(|(_, pid)| format!("/proc/{pid}")).collect();
     let alive = || cut_off.iter().filter(|path| std::fs::metadata(path).is_ok()).count();
 
@@ -66,4 +69,25 @@ fn a_lost_nodes_work_is_replaced_and_stopped_when_it_returns() {
     until("the node to return", || ready_nodes(server) == 3);
     until("it to stop what was replaced", || alive() == 0);
     assert_eq!(web_zones(server), "aaabbb");
+}
+
+fn a_node_that_loses_only_its_server_keeps_its_traffic() {
+    let zones = Zones::start_with("b", |file| file.set("server.heartbeat_grace", "5s"));
+    let server = &zones.server;
+    server.run("spread", &["-var", "zones=b", "-var", "count=2"]);
+    let (before, load) = (answering(zones.gateway(), "/"), Load::start(zones.gateway(), "/"));
+
+    zones.host('b').run(
+        "nft 'table ip firewall { chain output {
+            type filter hook output priority 0; tcp dport 4647 drop
+        }; }'",
+    );
+    until("the node to be down", || ready_nodes(server) == 1);
+    throughout(10, "what cannot be replaced is kept", || {
+        server.allocations("spread").iter().all(|it| it["DesiredStatus"] == "run")
+    });
+    zones.host('b').run(super::reach::UNBLOCK);
+    until("the node to return", || ready_nodes(server) == 2);
+    load.assert_none_lost();
+    assert_eq!(answering(zones.gateway(), "/"), before);
 }

@@ -8,6 +8,12 @@ tests![
     a_blocked_path_moves_traffic_and_then_instances_and_restarts_nothing,
 ];
 
+/// The node still hears its server, and nothing else.
+pub const BLOCK: &str = "nft 'table ip firewall { chain input {
+    type filter hook prerouting priority raw; iifname eth0 tcp sport != 4647 drop
+}; }'";
+pub const UNBLOCK: &str = "nft delete table ip firewall";
+
 fn a_service_stays_within_its_gateways_zones() {
     let zones = Zones::start("bc");
     let (server, served) = (&zones.server, r#"served=["a","b"]"#);
@@ -39,12 +45,7 @@ fn a_blocked_path_moves_traffic_and_then_instances_and_restarts_nothing() {
     assert_eq!(answering(zones.gateway(), "/").len(), 6);
     let before = placed(server, "spread", "web");
 
-    // The node still hears its server, and nothing else.
-    zones.host('c').run(
-        "nft 'table ip firewall { chain input {
-            type filter hook prerouting priority raw; iifname eth0 tcp sport != 4647 drop
-        }; }'",
-    );
+    zones.host('c').run(BLOCK);
     let why = || server.cli(&["why", "web"]).stdout;
     until("the broken hop to be named", || why().contains("does not reach"));
     assert_mentions(&why(), &["gateway \"edge\"", "node-c", "unreachable", "since"]);
@@ -56,7 +57,7 @@ fn a_blocked_path_moves_traffic_and_then_instances_and_restarts_nothing() {
     // The empty node is avoided for as long as probes of it fail.
     server.run("spread", &["-var", "count=7"]);
     assert!(!web_zones(server).contains('c'));
-    zones.host('c').run("nft delete table ip firewall");
+    zones.host('c').run(UNBLOCK);
     let only_c = ["job", "plan", "-var", "zones=c", &job_file("spread")];
     until("a probe to succeed", || !server.cli(&only_c).stdout.contains("does not reach"));
     server.run("spread", &["-var", "count=8"]);

@@ -22,7 +22,7 @@ pub use host::{Host, Lan, inside_network_of};
 pub use load::Load;
 pub use process::{Process, cpu_time, kafila_processes};
 pub(crate) use sandbox::tests;
-pub use sandbox::{Test, cgroups_of, run_all, run_inside};
+pub use sandbox::{Test, cgroups_of, measure_all, run_all, run_inside};
 
 /// Far longer than anything should take, because CI machines are slow and busy.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -51,7 +51,7 @@ pub fn run_all(tests: Vec<Test>) -> ExitCode {
     let trials = tests.into_iter().map(|test| {
         let able = privileged && TOOLS.iter().chain(test.needs).all(|tool| is_on_path(tool));
         let name = test.path.trim_start_matches("blackbox::");
-        Trial::test(name, move || run_outside(test)).with_ignored_flag(!able)
+        Trial::test(name, move || run_outside(test).map(drop)).with_ignored_flag(!able)
     });
     let mut arguments = Arguments::from_args();
     arguments.test_threads.get_or_insert(AT_ONCE);
@@ -71,7 +71,22 @@ fn isolated() -> Command {
     command
 }
 
-fn run_outside(test: Test) -> Result<(), Failed> {
+/// Runs benchmarks one at a time, and prints what they print.
+pub fn measure_all(benchmarks: Vec<Test>) -> ExitCode {
+    for benchmark in benchmarks {
+        match run_outside(benchmark) {
+            Ok(figures) => print!("{figures}"),
+            Err(failure) => {
+                eprintln!("{} failed: {}", benchmark.path, failure.message().unwrap_or_default());
+                return ExitCode::FAILURE;
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+/// Returns what the test printed.
+fn run_outside(test: Test) -> Result<String, Failed> {
     let open_to_all = Permissions::from_mode(0o755);
     let scratch =
         tempfile::Builder::new().prefix("blackbox-").permissions(open_to_all).tempdir()?;
@@ -89,7 +104,8 @@ fn run_outside(test: Test) -> Result<(), Failed> {
         walk(&cgroup).iter().filter(|path| path.is_dir()).try_for_each(fs::remove_dir)?;
     }
     if output.status.success() {
-        return Ok(scratch.close()?);
+        scratch.close()?;
+        return Ok(String::from_utf8(output.stdout)?);
     }
     let said = [output.stdout, output.stderr].concat();
     Err(format!("{}{}", logs(scratch.path()), String::from_utf8_lossy(&said)).into())

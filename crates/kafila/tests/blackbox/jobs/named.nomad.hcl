@@ -8,10 +8,16 @@ variable "memory" {
   default = 32
 }
 
+variable "count" {
+  default = 1
+}
+
 job "NAME" {
   type = var.type
 
   group "idle" {
+    count = var.count
+
     task "idle" {
       driver = "raw_exec"
       config {

@@ -1,0 +1,41 @@
+//! Upstreams and gateway routes that lead to a name which no job has. That is no error, because
+//! jobs may come in any order, but it is usually a slip.
+
+use std::collections::BTreeSet;
+
+use kafila_model::{Cause, Job, Service, ServiceName, Snapshot};
+
+pub fn destinations(snapshot: &Snapshot, job: &Job) -> Vec<Cause> {
+    let routes =
+        services(job).flat_map(|caller| caller.destinations().map(move |to| (&caller.name, to)));
+    let unserved: BTreeSet<_> =
+        routes.filter(|(_, to)| snapshot.providers_of(to).next().is_none()).collect();
+    if unserved.is_empty() {
+        return Vec::new();
+    }
+    let wanted = snapshot.jobs().filter(|head| !head.stopped && head.key != job.key);
+    let others = wanted.filter_map(|head| Some(&snapshot.current_version(&head.key)?.job));
+    let declared: BTreeSet<&str> =
+        others.chain([job]).flat_map(services).map(|service| &*service.name).collect();
+    let dangling = unserved.into_iter().filter(|(_, to)| !declared.iter().any(|it| may_be(it, to)));
+    dangling
+        .map(|(caller, to)| Cause::NoDestination {
+            caller: caller.clone(),
+            destination: to.clone(),
+            nearest: kafila_spec::nearest(to, declared.iter().copied()).map(ServiceName::from),
+        })
+        .collect()
+}
+
+fn services(job: &Job) -> impl Iterator<Item = &Service> {
+    job.groups.iter().flat_map(|group| &group.services)
+}
+
+/// Either name may hold `${...}`, which only a node can fill in.
+fn may_be(declared: &str, wanted: &str) -> bool {
+    match (declared.split_once("${"), wanted.contains("${")) {
+        (_, true) => true,
+        (Some((start, _)), _) => wanted.starts_with(start),
+        (None, _) => declared == wanted,
+    }
+}
