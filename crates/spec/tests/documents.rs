@@ -88,6 +88,14 @@ fn a_problem_names_its_place_in_one_line() {
 }
 
 #[test]
+fn help_with_escaping_allows_for_nomads_cli() {
+    let mut job = small();
+    job["TaskGroups"][0]["Tasks"][0]["Config"]["args"][0] = "${x}".into();
+    let said = resolve(serde_json::from_value(job).unwrap()).unwrap_err()[0].to_string();
+    assert!(said.contains("`$${x}`, or `$$${x}` if the file goes through Nomad's"), "{said}");
+}
+
+#[test]
 fn a_job_too_large_to_store_is_refused() {
     let mut job = small();
     job["Meta"] = json!({"a": "x".repeat(600_000)});

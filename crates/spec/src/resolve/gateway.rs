@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     at::At,
-    names,
+    names, network,
     service::{Holder, MOST_BLOCKS, Services},
     sidecar::{self, PROTOCOLS, TUNES_ENVOY},
 };
@@ -87,6 +87,15 @@ fn listener(at: &At, listener: &doc::Listener, group: &mut Services) -> IngressL
     let port = at.port("port", *port);
     let holder = Holder::Proxy("a gateway's listener".into());
     group.claim(&at.key("port"), Ipv4Addr::UNSPECIFIED.into(), port, holder);
+    if port != 0 && network::is_unmapped(&group.network, port) {
+        at.key("port").warn_with(
+            format!("no host port maps to {port}, so nobody outside can reach this listener"),
+            format!(
+                "add `port \"listener_{port}\" {{ static = {port} }}` to the group's network, \
+                 or give one of its ports `to = {port}`"
+            ),
+        );
+    }
     let protocol = at.choice("protocol", &protocol.to_ascii_lowercase(), PROTOCOLS);
     if services.is_empty() {
         at.refuse("a listener needs a `service` to lead to");

@@ -105,6 +105,12 @@ pub(super) fn labels(network: &Network, wanted: &str) -> String {
     }
 }
 
+/// Whether the tasks' port `number` is in a bridge network, and no host port leads to it.
+pub(super) fn is_unmapped(network: &Network, number: u16) -> bool {
+    network.mode == NetworkMode::Bridge
+        && network.ports.iter().all(|port| port.to.or(port.fixed) != Some(number))
+}
+
 /// The number that a port has for the tasks, if it is known before placement.
 pub(super) fn inner_number(network: &Network, port: &PortRef) -> Option<u16> {
     match port {

@@ -172,6 +172,11 @@ fn no_value(name: &str) -> String {
     format!("`${{{}}}` has no value at run time", name.escape_debug())
 }
 
+/// A document does not say whose CLI made it, and Nomad's turns a file's `$${x}` into `${x}`.
 fn as_text(name: &str) -> String {
-    format!("to pass it on as text, as for a shell, write `$${{{}}}`", name.escape_debug())
+    let name = name.escape_debug();
+    format!(
+        "to pass it on as text, as for a shell, write `$${{{name}}}`, \
+         or `$$${{{name}}}` if the file goes through Nomad's own CLI"
+    )
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use kafila_model::{
-    Check, Connect, Network, NetworkMode, PortLabel, PortOwner, PortRequest, Service,
+    Check, Connect, Network, NetworkMode, PortLabel, PortOwner, PortRef, PortRequest, Service,
     ServiceAddress, ServiceId, TaskName,
 };
 
@@ -151,6 +151,9 @@ impl<'a> Services<'a> {
         };
         resolved.connect =
             connect.as_ref().and_then(|own| self.connect(&at.key("connect"), own, &resolved));
+        if connect.is_none() && address_mode == "auto" && address.is_empty() {
+            self.warn_if_unreachable(at, resolved.port.as_ref());
+        }
         let task = self.task(at, task);
         for (index, each) in at.at_most("check", checks, MOST_BLOCKS).iter().enumerate() {
             let check = check::check(&at.nth("check", index, ""), each, &resolved, self);
@@ -180,6 +183,25 @@ impl<'a> Services<'a> {
             at.key("address").refuse(format!("{address:?} is not an IP address or a host name"));
         }
         ServiceAddress::Custom(address.into())
+    }
+
+    /// For a service that goes in the catalog at the host's address without having asked to.
+    fn warn_if_unreachable(&self, at: &At, port: Option<&PortRef>) {
+        if let Some(&PortRef::Number(number)) = port
+            && network::is_unmapped(&self.network, number)
+            && self.network.ports.iter().all(|port| port.fixed != Some(number))
+        {
+            at.key("port").warn_with(
+                format!(
+                    "no host port maps to {number}, so the catalog will list this service at the \
+                     host's address, where nothing listens"
+                ),
+                format!(
+                    "give the label of a port that has `to = {number}` in the group's network, \
+                     or set `address_mode = \"alloc\"`"
+                ),
+            );
+        }
     }
 
     fn connect(&mut self, at: &At, connect: &doc::Connect, service: &Service) -> Option<Connect> {
