@@ -26,16 +26,19 @@ pub(crate) fn explain(source: &Source, error: &parser::Error) -> Diagnostic {
     if let Some(start) = earlier.rfind("${#").filter(|start| !earlier[..*start].ends_with('$')) {
         return explained(start, NO_EXPRESSION, SHELL);
     }
-    if let Some(start) = unclosed_quote(text).filter(|start| *start < offset) {
+    let before = earlier.rsplit('\n').next().unwrap_or_default();
+    // With no later quote to end the string, the parser goes back to the start of its setting.
+    let at_setting = before.trim().is_empty() && after.starts_with(char::is_alphabetic);
+    let line_end = offset + after.find('\n').unwrap_or(after.len());
+    if let Some(start) = unclosed_quote(text).filter(|start| at_setting || *start < line_end) {
         return explained(start, "this string does not end", "a `\"` is missing on this line");
     }
-    let before = earlier.rsplit('\n').next().unwrap_or_default();
-    let inside =
-        |opening| before.rfind(opening).is_some_and(|start| !before[start..].contains('}'));
+    let is_open =
+        |line: &str, opening| line.rfind(opening).is_some_and(|start| !line[start..].contains('}'));
     let (message, help) = match after.trim_start().chars().next() {
         _ if message.contains("redefined") => ("this is set twice", "remove one of the two"),
-        _ if inside("${") => (NO_EXPRESSION, SHELL),
-        _ if inside("%{") || after.starts_with("%{") => {
+        _ if is_open(before, "${") => (NO_EXPRESSION, SHELL),
+        _ if is_open(before, "%{") || after.starts_with("%{") => {
             (message, "to pass `%{` on as text, write `%%{`")
         }
         None => ("the file ends too soon", "a `}` or a heredoc's end is missing"),
@@ -56,6 +59,9 @@ pub(crate) fn explain(source: &Source, error: &parser::Error) -> Diagnostic {
             "a number cannot have a unit",
             "a duration goes in quotes, as in \"30s\"; a size is a plain number",
         ),
+        _ if at_setting && message.contains("body") && is_open(&text[offset..line_end], "${") => {
+            ("this string does not end", "a `}` and a `\"` are missing on this line")
+        }
         Some(next) if [',', ';'].contains(&next) || message.contains("block body") => {
             (message, "put each setting of a block on a line of its own")
         }

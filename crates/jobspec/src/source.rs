@@ -68,12 +68,20 @@ impl Source {
     }
 }
 
-pub(crate) fn read_text(input: impl Read) -> io::Result<String> {
+fn read_text(input: impl Read) -> io::Result<String> {
+    read_bytes(input).and_then(into_text)
+}
+
+pub(crate) fn read_bytes(input: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MOST_BYTES {
         return Err(io::Error::other(too_large()));
     }
+    Ok(bytes)
+}
+
+pub(crate) fn into_text(bytes: Vec<u8>) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|byte| *byte == b'\n').count();

@@ -7,6 +7,7 @@ mod functions;
 mod operators;
 mod template;
 mod traversal;
+mod types;
 mod value;
 
 use std::{
@@ -18,6 +19,7 @@ use hcl_edit::{
     Span as _,
     expr::{Expression, ForExpr, ObjectKey},
 };
+pub(crate) use types::Type;
 pub(crate) use value::{LARGEST_EXACT, Map, Value};
 
 use crate::{

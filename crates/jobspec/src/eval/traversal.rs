@@ -50,7 +50,7 @@ impl Evaluator<'_> {
     }
 
     /// Looking for a likely name among many is work too, and `try` can ask for it again and again.
-    fn search(&self, names: usize) -> Outcome<()> {
+    pub(super) fn search(&self, names: usize) -> Outcome<()> {
         self.spend(names * 256)
     }
 

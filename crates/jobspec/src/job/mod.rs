@@ -5,7 +5,6 @@ mod convert;
 mod decode;
 mod finish;
 mod place;
-mod types;
 mod variables;
 mod vocabulary;
 

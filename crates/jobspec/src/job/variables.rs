@@ -8,11 +8,11 @@ use hcl_edit::{
 };
 use kafila_spec::suggest;
 
-use super::{Inputs, body::header, types::Type};
+use super::{Inputs, body::header};
 use crate::{
     Diagnostics, Source,
     diagnostics::{Diagnostic, Span},
-    eval::{Evaluator, Map, Outcome, Scope, Value},
+    eval::{Evaluator, Map, Outcome, Scope, Type, Value},
     syntax,
 };
 
@@ -166,7 +166,14 @@ impl<'a> Variables<'a, '_> {
                 return Ok(text.into());
             }
             let source = Source::new(origin, text.trim().into());
-            Evaluator::constants(&source).evaluate(&syntax::expression(&source)?, Scope::default())
+            let show_form = |error: Diagnostic| {
+                let example = kind.example(0);
+                error.help(format!("write it like `{example}`, in single quotes for a shell"))
+            };
+            let expression = syntax::expression(&source).map_err(show_form)?;
+            let value = Evaluator::constants(&source).evaluate(&expression, Scope::default());
+            // Inside the right brackets, the evaluator's own help is nearer the mark.
+            if source.text().starts_with(['[', '{']) { value } else { value.map_err(show_form) }
         };
         self.assign(name, value, |message, span| job.error(span, format!("{origin}: {message}")));
     }

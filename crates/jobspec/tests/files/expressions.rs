@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::{assert_says, job};
 
-fn evaluate(expression: &str) -> Result<Value, String> {
+pub fn evaluate(expression: &str) -> Result<Value, String> {
     let text = job("", "", &format!("config {{\nx = [{expression}\n]\n}}"));
     let parsed = parse_job(&Source::new("job.hcl", text), &Inputs::default());
     let output = parsed.map_err(|errors| errors.to_string())?.output;
@@ -55,6 +55,10 @@ fn expressions_have_nomads_values() {
 fn a_bad_expression_says_why() {
     for (expression, said) in [
         ("uper(1)", "did you mean `upper`?"),
+        ("conver(1)", "did you mean `convert`?"),
+        ("toset([])", "Nomad does not have it either; write `convert(x, set(string))`"),
+        ("filesha1(1)", "Nomad does not have it either"),
+        ("bcrypt(1, 31)", "the cost is limited to 14"),
         ("upper(1, 2)", "expected 1 argument(s), found 2"),
         ("upper([])", "argument 1: expected a string, found a list"),
         ("1 / 0", "not a finite number"),

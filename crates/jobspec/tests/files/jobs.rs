@@ -75,6 +75,41 @@ fn a_gateway_on_the_hosts_network_reserves_its_listeners() {
     assert_eq!(ports.iter().map(|port| port.fixed).collect::<Vec<_>>(), [Some(8080)]);
 }
 
+/// The warnings for a service in a bridge network that has `ports`.
+fn bridged(ports: &str, service: &str) -> String {
+    let network = nest("network", &format!("mode = \"bridge\"\n{ports}"));
+    load(&job("", &(nest("service", service) + &network), "")).unwrap().1
+}
+
+#[test]
+fn a_listener_that_no_host_port_leads_to_gets_a_warning() {
+    let gateway =
+        nest("connect > gateway > ingress > listener", "port = 8092\nservice { name = \"web\" }");
+    let warnings = |port| bridged(&nest("port \"in\"", port), &gateway);
+    for port in ["", "static = 8091\nto = 8091", "static = 8092\nto = 8091"] {
+        assert_says(&warnings(port), &["no host port maps to 8092", "job.hcl:9:1", "`to = 8092`"]);
+    }
+    for port in ["static = 8092", "to = 8092", "static = 80\nto = 8092"] {
+        assert_eq!(warnings(port), "");
+    }
+}
+
+#[test]
+fn a_service_listed_where_nothing_listens_gets_a_warning() {
+    let said = ["no host port maps to 9000", "job.hcl:5:1", "label", "address_mode = \"alloc\""];
+    assert_says(&bridged("port \"other\" {}", "port = \"9000\""), &said);
+    for (ports, more) in [
+        ("port \"p\" { to = 9000 }", ""),
+        ("port \"p\" {\nstatic = 9000\nto = 80\n}", ""),
+        ("", "address_mode = \"alloc\""),
+        ("", "address_mode = \"host\""),
+        ("", "address = \"db.example\""),
+        ("", &nest("connect > sidecar_service", "")),
+    ] {
+        assert_eq!(bridged(ports, &format!("port = \"9000\"\n{more}")), "");
+    }
+}
+
 #[test]
 fn what_only_tunes_envoy_gets_a_warning() {
     let service = nest("service > connect", "sidecar_service {}\nsidecar_task {}");

@@ -20,6 +20,9 @@ fn deep_nesting_is_refused() {
     refused(&format!("a = 1{}", " + 1".repeat(50_000)));
     refused(&"{\"Meta\": ".repeat(50_000));
     refused(&with_locals(&format!("a = [1]{}", "[*]".repeat(50_000))));
+    for yaml in ["- ".repeat(50_000), "? ".repeat(50_000), "[".repeat(99) + &"]".repeat(99)] {
+        assert_says(&refused(&with_locals(&format!("a = yamldecode({yaml:?})"))), &["64 levels"]);
+    }
 
     let chain = |link: &str| {
         let links =
@@ -34,7 +37,17 @@ fn deep_nesting_is_refused() {
 fn runaway_expansion_is_refused() {
     let doubling = (1..60).map(|n| format!("a{n} = \"${{local.a{0}}}${{local.a{0}}}\"\n", n - 1));
     let loops = "[for a in range(1000) : [for b in range(1000) : range(1000)]]";
+    let aliases = (1..30).map(|n| format!("- &a{n} [*a{0}, *a{0}]\\n", n - 1));
+    let long = "indent(1e6, \"\\n\")";
     for locals in [
+        format!(
+            "a = yamldecode(\"- &a0 ${{format(\"%0999d\", 1)}}x\\n{}\")",
+            aliases.collect::<String>()
+        ),
+        format!("a = csvdecode(\"a${{trim({long}, \"\\n\")}}{}\")", "\\n1".repeat(100)),
+        format!("a = fileset(\"src\", \"${{trim({long}, \"\\n\")}}{}\")", "{a,b}".repeat(60)),
+        format!("a = [for n in range(99) : can(format(\"{}%z\", {long}))]", "%.1[1]s".repeat(50)),
+        "a = [indent(1.5e7, \"\\n\"), bcrypt(\"a\", 14)]".into(),
         doubling.collect::<String>() + "a0 = \"ha\"",
         format!("a = {loops}"),
         format!("a = try({loops}, 1)"),

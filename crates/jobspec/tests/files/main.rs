@@ -2,6 +2,7 @@
 
 mod agent;
 mod expressions;
+mod functions;
 mod jobs;
 mod limits;
 mod mistakes;

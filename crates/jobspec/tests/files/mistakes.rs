@@ -56,6 +56,16 @@ fn mistakes_in_a_task() {
 }
 
 #[test]
+fn an_unclosed_string_is_found_with_no_quote_after_it() {
+    for (written, line) in
+        [("NAME = \"b", 3), ("NAME = \"${b}", 3), ("NAME = \"${b", 3), ("a = [\n\"b,\n]", 4)]
+    {
+        let shown = refused(&nest("job \"j\" > meta", written));
+        assert_says(&shown, &["this string does not end", &format!("job.hcl:{line}:")]);
+    }
+}
+
+#[test]
 fn mistakes_in_a_group() {
     let ports = nest("network", "port \"http\" {}\nport \"admin\" {}");
     let rule = |rule| nest("constraint", &format!("attribute = meta.zone\n{rule}"));

@@ -1,4 +1,4 @@
-use super::{Answer, Args, Function, MANY, Map, Value, room_for};
+use super::{Answer, Args, Function, MANY, Map, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("chunklist", 2..=2, chunk_list),
@@ -10,6 +10,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("distinct", 1..=1, distinct),
     ("element", 2..=2, element),
     ("flatten", 1..=1, |args| Ok(Value::List(flatten(args.list(0)?)))),
+    ("index", 2..=2, index),
     ("keys", 1..=1, |args| Ok(args.map(0)?.keys().cloned().collect())),
     ("length", 1..=1, length),
     ("lookup", 2..=3, lookup),
@@ -64,6 +65,16 @@ fn flatten(items: &[Value]) -> Vec<Value> {
         .collect()
 }
 
+/// The item at a key, as in Nomad. Terraform's `index`, which Nomad's manual describes, searches.
+fn index(args: &Args) -> Answer {
+    if let Value::Map(_) = args.get(0) {
+        return lookup(args);
+    }
+    let (items, index) = (args.list(0)?, args.count(1)?);
+    let missing = || format!("a list of {} has no index {index}", items.len());
+    items.get(index).cloned().ok_or_else(missing)
+}
+
 fn length(args: &Args) -> Answer {
     match args.get(0) {
         Value::List(items) | Value::Set(items) => Ok(items.len().into()),
@@ -101,7 +112,7 @@ fn product(args: &Args) -> Answer {
     let mut widest = 0;
     for list in args.all(Value::as_list)? {
         widest += list.iter().map(|item| item.measure().0).max().unwrap_or(0);
-        room_for(rows.len().saturating_mul(list.len()), widest.saturating_mul(args.values.len()))?;
+        args.spend(rows.len().saturating_mul(list.len()), size_of::<Value>() + widest)?;
         let extend = |row: Vec<Value>| {
             list.iter().map(move |item| [&row[..], std::slice::from_ref(item)].concat())
         };

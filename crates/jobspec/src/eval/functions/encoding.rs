@@ -1,33 +1,31 @@
-//! Encodings and files.
-
-use std::{fs::File, path::PathBuf};
+//! Base64, JSON and URLs.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{Answer, Args, Function, Value};
-use crate::source::read_text;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    ("abspath", 1..=1, absolute_path),
     ("base64decode", 1..=1, base64_decode),
     ("base64encode", 1..=1, |args| Ok(BASE64_STANDARD.encode(args.text(0)?).into())),
-    ("basename", 1..=1, base_name),
-    ("dirname", 1..=1, dir_name),
-    ("file", 1..=1, file),
-    ("fileexists", 1..=1, |args| Ok(path(args)?.is_file().into())),
     ("jsondecode", 1..=1, json_decode),
     ("jsonencode", 1..=1, |args| Ok(json(args.get(0)).into())),
     ("urlencode", 1..=1, url_encode),
 ];
 
+pub(super) fn from_base64(text: &str) -> Answer<Vec<u8>> {
+    let text = text.replace(['\r', '\n'], "");
+    BASE64_STANDARD.decode(text).map_err(|error| format!("not base64: {error}"))
+}
+
 fn base64_decode(args: &Args) -> Answer {
-    let text = args.text(0)?.replace(['\r', '\n'], "");
-    let bytes = BASE64_STANDARD.decode(text).map_err(|error| format!("not base64: {error}"))?;
+    let bytes = from_base64(&args.text(0)?)?;
     Ok(String::from_utf8(bytes).map_err(|_| "the decoded bytes are not UTF-8 text")?.into())
 }
 
 fn json_decode(args: &Args) -> Answer {
-    let json = serde_json::from_str::<serde_json::Value>(&args.text(0)?);
+    let text = args.text(0)?;
+    args.spend(text.matches([',', '[', '{']).count(), size_of::<Value>())?;
+    let json = serde_json::from_str::<serde_json::Value>(&text);
     Ok(json.map_err(|error| error.to_string())?.into())
 }
 
@@ -44,33 +42,4 @@ fn url_encode(args: &Args) -> Answer {
         _ => format!("%{byte:02X}"),
     };
     Ok(args.text(0)?.bytes().map(encode).collect::<String>().into())
-}
-
-fn path(args: &Args) -> Answer<PathBuf> {
-    Ok(args.dir.join(args.text(0)?))
-}
-
-fn file(args: &Args) -> Answer {
-    let path = path(args)?;
-    let text = File::open(&path).and_then(read_text);
-    Ok(text.map_err(|error| format!("cannot read {path:?}: {error}"))?.into())
-}
-
-/// From the working directory, as in Nomad.
-fn absolute_path(args: &Args) -> Answer {
-    let path = std::path::absolute(args.text(0)?).map_err(|error| error.to_string())?;
-    Ok(path.components().collect::<PathBuf>().to_string_lossy().as_ref().into())
-}
-
-fn base_name(args: &Args) -> Answer {
-    let path = args.text(0)?;
-    let name = path.rsplit('/').find(|part| !part.is_empty());
-    Ok(name.unwrap_or(if path.is_empty() { "." } else { "/" }).into())
-}
-
-fn dir_name(args: &Args) -> Answer {
-    Ok(match args.text(0)?.rsplit_once('/').map(|(dir, _)| dir.trim_end_matches('/')) {
-        Some("") => "/".into(),
-        dir => dir.unwrap_or(".").into(),
-    })
 }

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Answer, Args, Function, MANY, Value, encoding::json, room_for};
+use super::{Answer, Args, Function, MANY, Value, encoding::json};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("format", 1..=MANY, |args| {
-        Ok(format(&args.text(0)?, &args.values[1..].iter().collect::<Vec<_>>())?.into())
+        Ok(format(args, &args.text(0)?, &args.values[1..].iter().collect::<Vec<_>>())?.into())
     }),
     ("formatlist", 1..=MANY, format_list),
 ];
@@ -27,18 +27,16 @@ fn format_list(args: &Args) -> Answer {
     if lengths.any(|other| other != length) {
         return Err("the lists are not all of one length".into());
     }
-    let mut bytes = 0;
     let line = |index: usize| {
         let row: Vec<_> =
             values.iter().map(|value| value.as_list().map_or(value, |list| &list[index])).collect();
-        let line = format(&template, &row)?;
-        bytes += line.len() + template.len();
-        room_for(bytes, 1).map(|()| line)
+        format(args, &template, &row)
     };
     (0..length).map(line).collect()
 }
 
-fn format(template: &str, values: &[&Value]) -> Answer<String> {
+fn format(args: &Args, template: &str, values: &[&Value]) -> Answer<String> {
+    args.spend(1, template.len() + size_of_val(values))?;
     let (mut text, mut copied, mut next, mut used) = (String::new(), 0, 0, 0);
     for verb in VERB.captures_iter(template) {
         let whole = verb.get_match();
@@ -53,8 +51,10 @@ fn format(template: &str, values: &[&Value]) -> Answer<String> {
         let value = number.checked_sub(1).and_then(|index| values.get(index));
         let value = value.ok_or_else(|| format!("there is no value for {:?}", whole.as_str()))?;
         (next, used) = (number, used.max(number));
-        text.push_str(&pad(&verb, convert(&verb, value)?));
-        room_for(text.len(), 1)?;
+        let part = pad(&verb, convert(&verb, value)?);
+        // Even a verb that cuts its value short has gone through all of it.
+        args.spend(1, part.len().max(value.measure().0))?;
+        text.push_str(&part);
     }
     if used < values.len() {
         return Err(format!("there are {} values for {used} verbs", values.len()));
@@ -68,26 +68,57 @@ fn convert(verb: &Captures, value: &Value) -> Answer<String> {
         _ if negative => "-".into(),
         flag => flag.map(String::from).unwrap_or_default(),
     };
-    let integer = |digits: fn(u64) -> String| {
-        value.to_integer().map(|number| sign(number < 0) + &digits(number.unsigned_abs()))
+    let integer = |prefix: &str, digits: fn(u64) -> String| {
+        let (number, least) = (value.to_integer()?, precision.unwrap_or(0));
+        let prefix = if verb[1].contains('#') { prefix } else { "" };
+        Ok(format!("{}{prefix}{:0>least$}", sign(number < 0), digits(number.unsigned_abs())))
+    };
+    let float = |digits: fn(f64, Option<usize>) -> String| {
+        value.to_number().map(|number| sign(number < 0.0) + &digits(number.abs(), precision))
     };
     let text =
         || Answer::<String>::Ok(value.to_text()?.chars().take(precision.unwrap_or(MANY)).collect());
     match &verb[5] {
         "v" if verb[1].contains('#') => Ok(json(value)),
+        "v" if matches!(value, Value::Number(_)) => float(compact),
         "v" => Ok(value.to_text().unwrap_or_else(|_| json(value))),
         "s" => text(),
         "q" => Ok(json(&text()?.into())),
         "t" => Ok(value.to_bool()?.to_string()),
-        "d" => integer(|number| number.to_string()),
-        "b" => integer(|number| format!("{number:b}")),
-        "o" => integer(|number| format!("{number:o}")),
-        "x" => integer(|number| format!("{number:x}")),
-        "X" => integer(|number| format!("{number:X}")),
-        "f" => (value.to_number()).map(|number| {
-            format!("{}{:.*}", sign(number < 0.0), precision.unwrap_or(6), number.abs())
-        }),
-        _ => Err(format!("kafila does not support the verb {:?}", &verb[0])),
+        "d" => integer("", |number| number.to_string()),
+        "b" => integer("0b", |number| format!("{number:b}")),
+        "o" => integer("0", |number| format!("{number:o}")),
+        "x" => integer("0x", |number| format!("{number:x}")),
+        "X" => integer("0X", |number| format!("{number:X}")),
+        "f" => float(|number, precision| format!("{number:.*}", precision.unwrap_or(6))),
+        "e" => float(scientific),
+        "E" => float(scientific).map(|text| text.to_uppercase()),
+        "g" => float(compact),
+        "G" => float(compact).map(|text| text.to_uppercase()),
+        _ => Err(format!("{:?} is not a verb", &verb[0])),
+    }
+}
+
+/// The digits and the exponent of what `{:e}` writes.
+fn split_exponent(text: &str) -> (&str, i32) {
+    text.split_once('e').map_or((text, 0), |(digits, power)| (digits, power.parse().unwrap_or(0)))
+}
+
+fn scientific(number: f64, precision: Option<usize>) -> String {
+    let text = format!("{number:.*e}", precision.unwrap_or(6));
+    let (digits, power) = split_exponent(&text);
+    format!("{digits}e{power:+03}")
+}
+
+/// At most `precision` significant digits, with an exponent only if the number is large or small.
+fn compact(number: f64, precision: Option<usize>) -> String {
+    let precision = precision.map(|digits| digits.max(1));
+    let round = |digits: usize| format!("{number:.*e}", digits - 1).parse().ok();
+    let number = precision.and_then(round).unwrap_or(number);
+    let text = format!("{number:e}");
+    match split_exponent(&text) {
+        (_, power) if (-4..precision.unwrap_or(6) as i32).contains(&power) => number.to_string(),
+        (digits, power) => format!("{digits}e{power:+03}"),
     }
 }
 

@@ -2,17 +2,27 @@
 //! Only Nomad's belong here, so that a job file stays valid there.
 
 mod collections;
+mod crypto;
+mod csv;
 mod encoding;
+mod files;
 mod format;
+#[cfg(test)]
+mod fuzz;
+mod glob;
+mod network;
 mod numbers;
 mod text;
+mod time;
+mod unknown;
+mod yaml_decode;
+mod yaml_encode;
 
 use std::{ops::RangeInclusive, path::Path};
 
 use hcl_edit::{Span as _, expr::FuncCall};
-use kafila_spec::nearest;
 
-use super::{Evaluator, MOST_BYTES, Map, Outcome, Scope, Value};
+use super::{Evaluator, MOST_BYTES, Map, Outcome, Scope, Type, Value};
 use crate::diagnostics::Span;
 
 /// A name, how many arguments it takes, and what it does with them.
@@ -21,16 +31,29 @@ type Answer<T = Value> = Result<T, String>;
 
 const MANY: usize = usize::MAX;
 
-const LIBRARY: [&[Function]; 5] = [
+const LIBRARY: [&[Function]; 13] = [
     collections::FUNCTIONS,
+    crypto::FUNCTIONS,
+    csv::FUNCTIONS,
     encoding::FUNCTIONS,
+    files::FUNCTIONS,
     format::FUNCTIONS,
+    glob::FUNCTIONS,
+    network::FUNCTIONS,
     numbers::FUNCTIONS,
     text::FUNCTIONS,
+    time::FUNCTIONS,
+    yaml_decode::FUNCTIONS,
+    yaml_encode::FUNCTIONS,
 ];
+
+/// These take expressions rather than values, so `call` has them itself.
+const SPECIAL_FORMS: [&str; 3] = ["can", "convert", "try"];
 
 struct Args<'a> {
     values: Vec<Value>,
+    /// Takes bytes from what the file may compute, and says whether it had them.
+    budget: &'a dyn Fn(usize) -> bool,
     /// Where relative paths start from.
     dir: &'a Path,
 }
@@ -77,13 +100,14 @@ impl Args<'_> {
     fn map(&self, index: usize) -> Answer<&Map> {
         self.read(index, Value::as_map)
     }
-}
 
-/// For a function whose result can dwarf its arguments, before it makes `count` parts of `bytes`.
-fn room_for(count: usize, bytes: usize) -> Answer<()> {
-    let fits = count.saturating_mul(bytes) <= MOST_BYTES;
-    fits.then_some(())
-        .ok_or_else(|| format!("the result is over the limit of {} MiB", MOST_BYTES >> 20))
+    /// A function whose work can dwarf its arguments pays for `count` parts of `bytes` before it
+    /// makes them. Slow work that makes little is charged as bytes too. Nothing is given back on
+    /// failure, so `try` in a loop cannot repeat the work for free.
+    fn spend(&self, count: usize, bytes: usize) -> Answer<()> {
+        let over = || format!("the file computes more than the limit of {} MiB", MOST_BYTES >> 20);
+        (self.budget)(count.saturating_mul(bytes)).then_some(()).ok_or_else(over)
+    }
 }
 
 impl Evaluator<'_> {
@@ -91,6 +115,7 @@ impl Evaluator<'_> {
         let name = if call.name.is_namespaced() { "" } else { call.name.name.as_str() };
         let mut outcomes = call.args.iter().map(|argument| self.evaluate(argument, scope));
         let functions = || LIBRARY.into_iter().flatten();
+        let blame = |reason: String| self.source.error(span.clone(), format!("{name}: {reason}"));
         let (_, arity, function) = match (name, call.args.len()) {
             ("can", 1) => return Ok(outcomes.all(|outcome| outcome.is_ok()).into()),
             ("try", 1..) => {
@@ -108,14 +133,25 @@ impl Evaluator<'_> {
                     .source
                     .error(span, format!("`{name}` takes an expression to attempt")));
             }
-            _ => functions().find(|(known, ..)| *known == name).ok_or_else(|| {
-                let likely = nearest(name, functions().map(|(known, ..)| *known));
-                let message = format!("kafila has no function `{}`", call.name.name.as_str());
-                (self.source.error(call.name.name.span().or(span.clone()), message))
-                    .help(likely.map(|likely| format!("did you mean `{likely}`?")))
-            })?,
+            ("convert", _) => {
+                let [value, kind] = call.args.iter().collect::<Vec<_>>()[..] else {
+                    return Err(blame("expected a value and a type".into()));
+                };
+                self.spend(kind.span().map_or(0, |span| span.len()))?;
+                let kind = Type::parse(self.source, kind)?;
+                return kind.convert(&self.evaluate(value, scope)?).map_err(blame);
+            }
+            _ => match functions().find(|(known, ..)| *known == name) {
+                Some(function) => function,
+                None => {
+                    self.search(functions().count())?;
+                    let known = functions().map(|(known, ..)| *known).chain(SPECIAL_FORMS);
+                    let message = format!("kafila has no function `{}`", call.name.name.as_str());
+                    let error = self.source.error(call.name.name.span().or(span), message);
+                    return Err(error.help(unknown::help(name, known)));
+                }
+            },
         };
-        let blame = |reason: String| self.source.error(span.clone(), format!("{name}: {reason}"));
         let mut values = outcomes.collect::<Outcome<Vec<_>>>()?;
         if call.args.expand_final()
             && let Some(last) = values.pop()
@@ -130,6 +166,7 @@ impl Evaluator<'_> {
             };
             return Err(blame(format!("expected {expected} argument(s), found {}", values.len())));
         }
-        function(&Args { values, dir: self.source.dir() }).map_err(blame)
+        let budget = &|bytes| self.spend(bytes).is_ok();
+        function(&Args { values, budget, dir: self.source.dir() }).map_err(blame)
     }
 }

@@ -17,12 +17,21 @@ fn fold(args: &Args, start: f64, pick: fn(f64, f64) -> f64) -> Answer {
     Value::number(args.all(Value::to_number)?.into_iter().fold(start, pick))
 }
 
+/// Past base 36, capitals are digits of their own, after the small letters.
 fn parse_integer(args: &Args) -> Answer {
-    let (text, base @ 2..=36) = (args.text(0)?, args.integer(1)?) else {
-        return Err("the base must be from 2 to 36".into());
+    let (text, base @ 2..=62) = (args.text(0)?, args.integer(1)?) else {
+        return Err("the base must be from 2 to 62".into());
     };
-    let number = i64::from_str_radix(&text, base as u32);
-    Value::number(number.map_err(|_| format!("{text:?} is not a number in base {base}"))? as f64)
+    let append = |number: i64, letter: char| {
+        let capital = if base > 36 && letter.is_ascii_uppercase() { 26 } else { 0 };
+        let digit =
+            Some(i64::from(letter.to_digit(36)?) + capital).filter(|digit| *digit < base)?;
+        number.checked_mul(base)?.checked_add(digit)
+    };
+    let digits = Some(text.strip_prefix(['-', '+']).unwrap_or(&text)).filter(|d| !d.is_empty());
+    let number = digits.and_then(|digits| digits.chars().try_fold(0, append));
+    let number = number.ok_or_else(|| format!("{text:?} is not a number in base {base}"))?;
+    Value::number(if text.starts_with('-') { -number } else { number } as f64)
 }
 
 fn range(args: &Args) -> Answer {

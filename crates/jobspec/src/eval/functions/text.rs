@@ -1,6 +1,6 @@
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
-use super::{Answer, Args, Function, MANY, Value, room_for};
+use super::{Answer, Args, Function, MANY, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     ("chomp", 1..=1, |args| Ok(args.text(0)?.trim_end_matches(['\r', '\n']).into())),
@@ -8,7 +8,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ("join", 2..=MANY, join),
     ("lower", 1..=1, |args| Ok(args.text(0)?.to_lowercase().into())),
     ("regex_replace", 3..=3, regex_replace),
-    ("replace", 3..=3, |args| replace(&args.text(0)?, &args.text(1)?, &args.text(2)?)),
+    ("replace", 3..=3, |args| replace(args, &args.text(0)?, &args.text(1)?, &args.text(2)?)),
     ("split", 2..=2, split),
     ("strlen", 1..=1, |args| Ok(args.text(0)?.chars().count().into())),
     ("strrev", 1..=1, |args| Ok(args.text(0)?.chars().rev().collect::<String>().into())),
@@ -23,25 +23,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn indent(args: &Args) -> Answer {
     let width = args.count(0)?;
-    room_for(width, 1)?;
-    replace(&args.text(1)?, "\n", &format!("\n{}", " ".repeat(width)))
+    args.spend(width, 1)?;
+    replace(args, &args.text(1)?, "\n", &format!("\n{}", " ".repeat(width)))
 }
 
 fn join(args: &Args) -> Answer {
     let lists = (1..args.values.len()).map(|index| args.texts(index));
     let (separator, parts) = (args.text(0)?, lists.collect::<Answer<Vec<_>>>()?.concat());
-    room_for(parts.len(), separator.len())?;
+    args.spend(parts.len(), separator.len())?;
     Ok(parts.join(&separator).into())
 }
 
-fn replace(text: &str, from: &str, to: &str) -> Answer {
-    room_for(text.matches(from).count(), to.len())?;
+fn replace(args: &Args, text: &str, from: &str, to: &str) -> Answer {
+    args.spend(text.matches(from).count(), to.len())?;
     Ok(text.replace(from, to).into())
 }
 
 fn split(args: &Args) -> Answer {
     let (separator, text) = (args.text(0)?, args.text(1)?);
-    room_for(text.matches(&separator).count(), size_of::<Value>())?;
+    args.spend(text.matches(&separator).count(), size_of::<Value>())?;
     Ok(text.split(&separator).filter(|part| !(separator.is_empty() && part.is_empty())).collect())
 }
 
@@ -77,17 +77,35 @@ fn without(args: &Args, strip: for<'a> fn(&'a str, &str) -> Option<&'a str>) -> 
     Ok(strip(&text, &args.text(1)?).unwrap_or(&text).into())
 }
 
-fn pattern(args: &Args, index: usize) -> Answer<Regex> {
-    Regex::new(&args.text(index)?).map_err(|error| {
-        let error = error.to_string();
-        let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("argument {} is not a regular expression: {reason}", index + 1)
-    })
+/// A short pattern can compile to megabytes, so it is given more room only as it proves to need
+/// it. The inner error is what is wrong with the pattern.
+pub(super) fn compile(args: &Args, pattern: &str) -> Answer<Result<Regex, String>> {
+    const BYTES_PER_BYTE: usize = 64;
+    for room in [4 << 10, 64 << 10, 1 << 20, 8 << 20] {
+        args.spend(1, room + pattern.len() * BYTES_PER_BYTE)?;
+        match RegexBuilder::new(pattern).size_limit(room).build() {
+            Ok(regex) => return Ok(Ok(regex)),
+            Err(regex::Error::CompiledTooBig(_)) => {}
+            Err(error) => {
+                let error = error.to_string();
+                let reason = error.lines().last().unwrap_or_default();
+                return Ok(Err(reason.trim_start_matches("error: ").into()));
+            }
+        }
+    }
+    Ok(Err("it is too complex".into()))
 }
 
 fn regex_replace(args: &Args) -> Answer {
-    let (text, pattern, replacement) = (args.text(0)?, pattern(args, 1)?, args.text(2)?);
-    room_for(pattern.find_iter(&text).count(), replacement.len())?;
-    room_for(replacement.matches('$').count(), text.len())?;
+    /// The search for each match may read the rest of the text, which is cheaper than making it.
+    const BYTES_READ_PER_BYTE: usize = 256;
+    let (text, replacement) = (args.text(0)?, args.text(2)?);
+    let pattern = compile(args, &args.text(1)?)?
+        .map_err(|reason| format!("argument 2 is not a regular expression: {reason}"))?;
+    let groups = replacement.matches('$').count();
+    for found in pattern.find_iter(&text) {
+        args.spend(1, replacement.len() + (text.len() - found.end()) / BYTES_READ_PER_BYTE)?;
+        args.spend(groups, found.len())?;
+    }
     Ok(pattern.replace_all(&text, replacement).as_ref().into())
 }

@@ -1,4 +1,4 @@
-//! The `type` of a variable.
+//! Types, as a variable declares them and `convert` takes them.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,10 @@ use hcl_edit::{
 };
 use kafila_spec::nearest;
 
-use crate::{
-    Source,
-    eval::{LARGEST_EXACT, Outcome, Value},
-};
+use super::{LARGEST_EXACT, Outcome, Value};
+use crate::Source;
 
-pub(super) enum Type {
+pub(crate) enum Type {
     Any,
     Text,
     Number,
@@ -79,6 +77,30 @@ impl Type {
     /// Whether a value on the command line is taken as it is, not as an expression.
     pub fn is_literal(&self) -> bool {
         matches!(self, Self::Any | Self::Text | Self::Number | Self::Bool)
+    }
+
+    /// How a value of the type is written. `nth` tells the items of a collection apart.
+    pub fn example(&self, nth: usize) -> String {
+        let all = |parts: Vec<String>| parts.join(",");
+        match self {
+            Self::Any | Self::Text => ["\"a\"", "\"b\""][nth % 2].into(),
+            Self::Number => (nth + 1).to_string(),
+            Self::Bool => (nth == 0).to_string(),
+            // Two of each at every level would double with the depth.
+            Self::List(of) | Self::Set(of) if !of.is_literal() => format!("[{}]", of.example(0)),
+            Self::List(of) | Self::Set(of) => format!("[{},{}]", of.example(0), of.example(1)),
+            Self::Map(of) => format!("{{key={}}}", of.example(0)),
+            Self::Tuple(types) => {
+                format!(
+                    "[{}]",
+                    all(types.iter().enumerate().map(|(n, of)| of.example(n)).collect())
+                )
+            }
+            Self::Object(members) => {
+                let members = members.iter().map(|(key, of)| format!("{key}={}", of.example(0)));
+                format!("{{{}}}", all(members.collect()))
+            }
+        }
     }
 
     pub fn convert(&self, value: &Value) -> Result<Value, String> {
