@@ -80,7 +80,7 @@ fn convert(verb: &Captures, value: &Value) -> Answer<String> {
         || Answer::<String>::Ok(value.to_text()?.chars().take(precision.unwrap_or(MANY)).collect());
     match &verb[5] {
         "v" if verb[1].contains('#') => Ok(json(value)),
-        "v" if matches!(value, Value::Number(_)) => float(compact),
+        "v" if let Value::Number(number) = value => Ok(compact(*number, None)),
         "v" => Ok(value.to_text().unwrap_or_else(|_| json(value))),
         "s" => text(),
         "q" => Ok(json(&text()?.into())),
