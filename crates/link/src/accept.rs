@@ -8,7 +8,7 @@ use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    Answer, Connection, Leader, LinkError, Query, QueryError, Servers,
+    Answer, Connection, Leader, LinkError, Query, QueryError,
     connection::{HANDSHAKE, Purpose},
     handshake::{Forwarded, Greeting, JoinReply, JoinRequest, Joined, LinkRequest},
 };
@@ -32,7 +32,7 @@ impl Reply {
 pub struct Reception<'a> {
     pub authority: &'a Authority,
     pub secret: Option<&'a JoinSecret>,
-    pub servers: Servers,
+    pub leader: Leader,
     pub is_linked: &'a (dyn Fn(NodeId) -> bool + Sync),
 }
 
@@ -62,7 +62,7 @@ impl Reception<'_> {
                 let joined = Joined {
                     root: self.authority.cluster().root.clone(),
                     certificate: self.authority.certify_node(&signing_request)?,
-                    servers: self.servers,
+                    leader: self.leader,
                 };
                 (JoinReply::Joined { proof, joined }, Ok(Caller::Joined))
             }
@@ -84,7 +84,7 @@ impl Reception<'_> {
         };
         let greeting = if !proved {
             Greeting::WrongSecret
-        } else if self.servers.leader != Leader::Here {
+        } else if self.leader != Leader::Here {
             Greeting::NotLeading
         } else if (self.is_linked)(node) {
             Greeting::AlreadyLinked
@@ -130,13 +130,9 @@ mod tests {
         Authority::open(&cluster, &secrets, &sealing).unwrap()
     }
 
-    fn alone() -> Servers {
-        Servers { leader: Leader::Here, others: Vec::new() }
-    }
-
     async fn accept(socket: TcpStream, authority: &Authority) -> Result<Caller, LinkError> {
         let (secret, is_linked) = (Some(&secret()), &|_| false);
-        Reception { authority, secret, servers: alone(), is_linked }.accept(socket).await
+        Reception { authority, secret, leader: Leader::Here, is_linked }.accept(socket).await
     }
 
     async fn listener() -> TcpListener {
@@ -148,14 +144,14 @@ mod tests {
         let listener = listener().await;
         let key = NodeKey::new(&NodeKey::generate().unwrap()).unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let mut node = Dialler::new(vec![address], secret(), key);
+        let node = Dialler::new(vec![address], secret(), key);
         let impostor = async {
             let (socket, _) = listener.accept().await.unwrap();
             let (mut connection, ..) = handshake(socket, &authority()).await.unwrap();
             let request = connection.receive().await.unwrap();
             connection.send(&reply(request).await).await.unwrap();
         };
-        tokio::join!(node.dial(None), impostor).0.err().expect("the node joined").remove(0).1
+        tokio::join!(node.dial(&[], None), impostor).0.err().expect("the node joined").remove(0).1
     }
 
     #[tokio::test]
@@ -164,7 +160,7 @@ mod tests {
             let authority = authority();
             let certificate = authority.certify_node(&signing_request).unwrap();
             let root = authority.cluster().root.clone();
-            JoinReply::Joined { proof, joined: Joined { root, certificate, servers: alone() } }
+            JoinReply::Joined { proof, joined: Joined { root, certificate, leader: Leader::Here } }
         };
         assert!(matches!(dial_impostor(echo).await, LinkError::WrongSecret));
     }

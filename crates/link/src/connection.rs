@@ -53,7 +53,7 @@ impl Purpose {
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
     #[error("{0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error("no answer in time")]
     Silent(#[from] tokio::time::error::Elapsed),
     #[error("the connection was closed")]
@@ -78,6 +78,16 @@ pub enum LinkError {
     AlreadyLinked,
     #[error("the servers have no leader")]
     NoLeader,
+}
+
+impl From<io::Error> for LinkError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            // Messages are framed, so it does not matter that TLS had no last word.
+            io::ErrorKind::UnexpectedEof => Self::Closed,
+            _ => Self::Io(error),
+        }
+    }
 }
 
 pub struct Connection(Framed<TlsStream<TcpStream>, LengthDelimitedCodec>);

@@ -24,7 +24,6 @@ const STAGGER: Duration = Duration::from_millis(250);
 /// on the servers shuts out whoever has only the old one.
 pub struct Dialler {
     configured: Vec<String>,
-    learned: Vec<SocketAddr>,
     secret: JoinSecret,
     key: NodeKey,
 }
@@ -32,34 +31,33 @@ pub struct Dialler {
 impl Dialler {
     /// `servers` are `host:port`.
     pub fn new(servers: Vec<String>, secret: JoinSecret, key: NodeKey) -> Self {
-        Self { configured: servers, learned: Vec::new(), secret, key }
+        Self { configured: servers, secret, key }
     }
 
     /// A link to the leader, through whichever server first shows the way; or what each one said.
     /// A node that has an `allegiance` links to no other cluster.
     pub async fn dial(
-        &mut self,
+        &self,
+        learned: &[SocketAddr],
         allegiance: Option<&Cluster>,
     ) -> Result<Connection, Vec<(String, LinkError)>> {
-        let learned = self.learned.iter().map(SocketAddr::to_string);
-        let mut servers = self.configured.clone();
-        servers.extend(learned.filter(|server| !self.configured.contains(server)));
-        fastrand::shuffle(&mut servers);
+        let mut configured = self.configured.clone();
+        let mut learned: Vec<_> = learned.iter().map(SocketAddr::to_string).collect();
+        learned.retain(|server| !configured.contains(server));
+        fastrand::shuffle(&mut configured);
+        fastrand::shuffle(&mut learned);
+        // The file's come first, so that editing it has effect.
+        let servers = configured.into_iter().chain(learned);
 
-        let this = &*self;
         let attempt = async |(turn, server): (u32, String)| {
             sleep(STAGGER * turn).await;
-            this.through(&server, allegiance).await.map_err(|error| (server, error))
+            self.through(&server, allegiance).await.map_err(|error| (server, error))
         };
         let mut attempts: FuturesUnordered<_> = (0..).zip(servers).map(attempt).collect();
         let mut failures = Vec::new();
         while let Some(outcome) = attempts.next().await {
             match outcome {
-                Ok((connection, others)) => {
-                    drop(attempts);
-                    self.learned = others;
-                    return Ok(connection);
-                }
+                Ok(connection) => return Ok(connection),
                 Err(failure) => failures.push(failure),
             }
         }
@@ -71,20 +69,19 @@ impl Dialler {
         &self,
         server: &str,
         allegiance: Option<&Cluster>,
-    ) -> Result<(Connection, Vec<SocketAddr>), LinkError> {
-        let Joined { root, certificate, servers } = timeout(HANDSHAKE, self.join(server)).await??;
+    ) -> Result<Connection, LinkError> {
+        let Joined { root, certificate, leader } = timeout(HANDSHAKE, self.join(server)).await??;
         if allegiance.is_some_and(|cluster| cluster.root != root) {
             return Err(LinkError::OtherCluster);
         }
         let config = tls::node(&root, &certificate, &self.key)?;
         let prove =
             |session: &[u8]| LinkRequest::Node { proof: self.secret.prove(Side::Node, session) };
-        let connection = match servers.leader {
-            Leader::Here => link(server, config, prove).await?,
-            Leader::At(leader) => link(leader, config, prove).await?,
-            Leader::Unknown => return Err(LinkError::NoLeader),
-        };
-        Ok((connection, servers.others))
+        match leader {
+            Leader::Here => link(server, config, prove).await,
+            Leader::At(leader) => link(leader, config, prove).await,
+            Leader::Unknown => Err(LinkError::NoLeader),
+        }
     }
 
     async fn join(&self, server: &str) -> Result<Joined, LinkError> {

@@ -26,17 +26,10 @@ pub(crate) enum JoinReply {
 pub(crate) struct Joined {
     pub root: String,
     pub certificate: String,
-    pub servers: Servers,
-}
-
-/// The servers, as one of them knows them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Servers {
     pub leader: Leader,
-    /// The others, so that a node which was given one address outlives that server.
-    pub others: Vec<SocketAddr>,
 }
 
+/// Where the leader is, as one server knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Leader {
     Here,

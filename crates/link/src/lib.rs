@@ -8,12 +8,12 @@ mod dial;
 mod handshake;
 mod query;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 pub use accept::{Caller, Reception, Reply};
 pub use connection::{Connection, LinkError, SILENCE};
 pub use dial::{Dialler, dial_leader, forward};
-pub use handshake::{Leader, Servers};
+pub use handshake::Leader;
 use kafila_model::{AllocId, AllocStatus, Assignment, Cluster, NodeInfo, ServiceName};
 use kafila_routes::{Destination, Probes};
 pub use query::*;
@@ -70,6 +70,8 @@ pub enum Down {
     Certified(Subject, Result<Issued, String>),
     /// Answers `Turn`.
     Turn(AllocId),
+    /// Every live server, after the welcome and whenever that changes.
+    Servers(Vec<SocketAddr>),
 }
 
 /// Whom a mesh certificate names. A node gets those of the services that it runs, and its own.

@@ -53,6 +53,10 @@ impl Disk {
         Saved(self.dir.join("credentials.json"))
     }
 
+    pub fn servers(&self) -> Saved {
+        Saved(self.dir.join("servers.json"))
+    }
+
     pub fn allocation(&self, id: AllocId) -> Saved {
         Saved(self.dir.join(format!("allocations/{id}.json")))
     }

@@ -14,12 +14,13 @@ mod keyring;
 mod link;
 mod query;
 mod routing;
+mod servers;
 mod shared;
 mod text;
 mod time;
 mod turns;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use config::{MeshAddress, NodeConfig};
 pub use error::NodeError;
@@ -36,6 +37,7 @@ use crate::{
     keyring::Keyring,
     query::{LogWatcher, Queries},
     routing::Routing,
+    servers::KnownServers,
     shared::Shared,
 };
 
@@ -73,6 +75,7 @@ impl Node {
         let shared = Arc::new(Shared {
             routing: Routing::load(disk.routes(), &info, config.mesh)?,
             keyring: config.mesh.map(|_| Keyring::load(disk.credentials())).transpose()?,
+            servers: KnownServers::load(disk.servers())?,
             info,
             alloc_dir: config.alloc_dir.clone(),
             disk,
@@ -105,6 +108,11 @@ impl Node {
         Some(self.shared.routing.cluster()).filter(|cluster| busy && !cluster.root.is_empty())
     }
 
+    /// As the last leader listed them.
+    pub fn servers(&self) -> Arc<[SocketAddr]> {
+        self.shared.servers.get()
+    }
+
     /// Serves one link until it closes. Allocations carry on between links.
     pub async fn serve(&self, link: NodeEnd) {
         let Self { shared: node, allocations, queries, .. } = self;
@@ -132,6 +140,7 @@ async fn keep_house(node: Arc<Shared>, queries: Arc<Queries>) {
     tokio::join!(
         node.routing.keep_applying(&node.host),
         credentials,
+        node.servers.keep_saving(),
         queries.watcher.keep_waking()
     );
 }

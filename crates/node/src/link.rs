@@ -81,6 +81,7 @@ impl Session<'_> {
                 self.allocations.obey(delta.orders);
             }
             Down::Certified(subject, answer) => drop(certified.send((subject, answer))),
+            Down::Servers(addresses) => self.node.servers.set(addresses),
             Down::Turn(alloc) => self.node.turns.grant(alloc),
             Down::Query(id, query) => {
                 while answering.try_join_next().is_some() {}

@@ -9,7 +9,7 @@ use kafila_model::{AllocId, NodeInfo};
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{disk::Disk, keyring::Keyring, routing::Routing, turns::Turns};
+use crate::{disk::Disk, keyring::Keyring, routing::Routing, servers::KnownServers, turns::Turns};
 
 /// What every allocation needs of its node.
 pub struct Shared {
@@ -20,6 +20,7 @@ pub struct Shared {
     pub routing: Routing,
     /// `None` on a node that is alone.
     pub keyring: Option<Keyring>,
+    pub servers: KnownServers,
     pub unreported: Unreported,
     pub turns: Turns,
     /// Cancelled once a server's orders have been taken.

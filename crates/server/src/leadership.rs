@@ -1,6 +1,6 @@
 //! Standing for leader, and what a server does for as long as it leads.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use kafila_model::{RecordKey, Revision};
 use kafila_store::Lease;
@@ -27,6 +27,8 @@ pub struct Term {
     pub feed: Feed,
     pub liveness: Liveness,
     pub sessions: Sessions,
+    /// Apart from the view, so that a link wakes only when these change.
+    pub servers: watch::Receiver<Vec<SocketAddr>>,
     pub turns: Queues,
     pub over: CancellationToken,
 }
@@ -71,6 +73,13 @@ async fn hold(state: &State, key: &str, info: &ServerInfo) -> Result<Lease, Serv
     Ok(state.store.hold(key, value).await?)
 }
 
+async fn list_servers(state: State, listing: watch::Sender<Vec<SocketAddr>>) {
+    loop {
+        let differs = |view: &View| view.roster.addresses().ne(listing.borrow().iter().copied());
+        listing.send_replace(state.wait_for_view(differs).await.roster.addresses().collect());
+    }
+}
+
 /// Returns why the term has ended.
 async fn lead(
     config: ServerConfig,
@@ -88,13 +97,16 @@ async fn lead(
     let _ends_the_links = over.clone().drop_guard();
     let (feed, feeder) = Feed::new(state.clone(), sessions.clone());
     let (liveness, turns) = (Liveness::default(), Queues::default());
-    let term = Arc::new(Term { state: state.clone(), feed, liveness, sessions, turns, over });
+    let (listing, servers) = watch::channel(state.view().roster.addresses().collect());
+    let term =
+        Arc::new(Term { state: state.clone(), feed, liveness, sessions, servers, turns, over });
     announce.send_replace(Some(term.clone()));
     tracing::info!("this server leads");
 
     let mut duties = JoinSet::new();
     let (watching, grace) = (term.clone(), config.heartbeat_grace);
     duties.spawn(feeder);
+    duties.spawn(list_servers(state.clone(), listing));
     duties.spawn(async move { watching.liveness.watch(&watching.state, grace).await });
     duties.spawn(nodes::finish_drains(state.clone()));
     let planner =

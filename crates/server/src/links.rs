@@ -3,7 +3,7 @@
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
 use kafila_link::{
-    Answer, Caller, Leader, LinkError, NodeEnd, Query, QueryError, Reception, ServerEnd, Servers,
+    Answer, Caller, Leader, LinkError, NodeEnd, Query, QueryError, Reception, ServerEnd,
 };
 use kafila_model::NodeId;
 use kafila_trust::{Authority, JoinSecret, NodeKey};
@@ -69,11 +69,9 @@ impl Server {
         socket: TcpStream,
         secret: Option<&JoinSecret>,
     ) -> Result<Caller, LinkError> {
-        let others = self.members().into_iter().filter(|member| member != self.info());
-        let servers =
-            Servers { leader: self.whereabouts(), others: others.map(|it| it.rpc).collect() };
+        let leader = self.whereabouts();
         let is_linked = &|node| self.term().is_some_and(|term| term.sessions.has(node));
-        Reception { authority: &self.authority()?, secret, servers, is_linked }.accept(socket).await
+        Reception { authority: &self.authority()?, secret, leader, is_linked }.accept(socket).await
     }
 
     async fn attend(&self, caller: Caller) -> Result<(), LinkError> {

@@ -1,6 +1,6 @@
 //! The keys by which servers know of each other. They are no part of the model or of a snapshot.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use kafila_model::Revision;
 use kafila_store::Commit;
@@ -26,6 +26,11 @@ pub fn member_key(server: &ServerInfo) -> String {
 }
 
 impl Roster {
+    /// Those that another machine can dial.
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        self.members.values().map(|member| member.rpc).filter(|it| !it.ip().is_unspecified())
+    }
+
     pub fn apply(&mut self, commit: &Commit) {
         for (key, entry) in commit.entries.iter().filter(|(key, _)| key.starts_with(PREFIX)) {
             let server = entry.as_ref().and_then(|entry| serde_json::from_slice(&entry.value).ok());

@@ -105,8 +105,16 @@ impl Session {
             .send(Down::Welcome { cluster, state: sent.since(&Share::default()) })
             .await
             .ok()?;
+        let mut servers = term.servers.clone();
+        servers.mark_changed();
         loop {
-            self.share_changed.notified().await;
+            tokio::select! {
+                () = self.share_changed.notified() => {}
+                Ok(()) = servers.changed() => {
+                    let addresses = servers.borrow_and_update().clone();
+                    self.down.send(Down::Servers(addresses)).await.ok()?;
+                }
+            }
             let share = term.feed.share_of(node);
             let delta = share.since(&sent);
             if delta != Delta::default() {

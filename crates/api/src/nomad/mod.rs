@@ -13,7 +13,7 @@ mod nodes;
 mod services;
 mod submission;
 
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::{MethodFilter, any, get, on};
 pub use jobs::{find_job, job_key};
 use kafila_server::Server;
 
@@ -61,6 +61,7 @@ pub fn routes() -> Routes {
         .route("/v1/client/stats", get(client::host_stats))
         .route("/v1/client/fs/logs/{id}", get(logs::stream))
         .route("/v1/nodes", get(nodes::list))
+        .route("/v1/node/pools", any(crate::unsupported))
         .route("/v1/node/{id}", get(nodes::read))
         .route("/v1/node/{id}/allocations", get(allocations::of_node))
         .route("/v1/node/{id}/drain", on(WRITE, nodes::drain))

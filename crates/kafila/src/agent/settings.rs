@@ -123,6 +123,9 @@ fn role(file: &AgentFile, scratch: Option<&Path>, secret: Option<JoinSecret>) ->
     let Some(secret) = secret else {
         bail!("a node needs the cluster's join secret, in {JOIN_VARIABLE} or `join_token_file`")
     };
+    if let Some(url) = file.client.servers.iter().find(|server| server.contains('/')) {
+        bail!("{url:?} in `servers` should be a host and perhaps a port, as in \"10.0.0.1:4647\"")
+    }
     let servers = file.client.servers.iter().map(|server| with_port(server, RPC_PORT)).collect();
     Ok(Role::Node { node: node()?, servers, secret: Box::new(secret) })
 }
@@ -163,11 +166,21 @@ fn server(
     let directory = data_dir.join("server");
     make_directory(&directory, 0o700)?;
     let advertised = rpc.map_or(SocketAddr::new(LOOPBACK, RPC_PORT), |rpc| rpc.advertise);
+    let on_etcd = directory.join("on-etcd");
     let store = match etcd(file)? {
         Some(_) if advertised.ip().is_unspecified() => {
             bail!("servers that share etcd must reach each other: set `bind_addr` or advertise.rpc")
         }
-        Some(etcd) => StoreSettings::Etcd(etcd),
+        Some(etcd) => {
+            secrets::create_once(&on_etcd, || Ok(String::new()))?;
+            StoreSettings::Etcd(etcd)
+        }
+        // The store from before the move has the same cluster in it, and the nodes would obey it.
+        None if on_etcd.exists() => bail!(
+            "this server has used etcd, and without its `store` block would lead a second, stale \
+             cluster; if that is meant, remove {}",
+            on_etcd.display()
+        ),
         None => StoreSettings::Embedded(directory.join("store.redb")),
     };
     let key_file = match (&file.server.key_file, &store) {

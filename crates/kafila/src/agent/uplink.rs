@@ -29,21 +29,22 @@ pub async fn through_own_server(node: Node, server: Server, key: NodeKey) {
     }
 }
 
-pub async fn over_the_network(node: Node, mut dialler: Dialler) {
+pub async fn over_the_network(node: Node, dialler: Dialler) {
     let mut attempts = Attempts::default();
     loop {
-        let (began, failure) = match dialler.dial(node.allegiance().as_deref()).await {
-            Ok(connection) => {
-                tracing::info!("linked to the leader");
-                let (began, (link, remote)) = (Instant::now(), kafila_link::pair());
-                let (_, carried) = tokio::join!(node.serve(link), connection.carry(remote));
-                (began, carried.err().map(|error| error.to_string()))
-            }
-            Err(failures) => {
-                let each = failures.iter().map(|(server, error)| format!("{server}: {error}"));
-                (Instant::now(), Some(each.collect::<Vec<_>>().join("; ")))
-            }
-        };
+        let (began, failure) =
+            match dialler.dial(&node.servers(), node.allegiance().as_deref()).await {
+                Ok(connection) => {
+                    tracing::info!("linked to the leader");
+                    let (began, (link, remote)) = (Instant::now(), kafila_link::pair());
+                    let (_, carried) = tokio::join!(node.serve(link), connection.carry(remote));
+                    (began, carried.err().map(|error| error.to_string()))
+                }
+                Err(failures) => {
+                    let each = failures.iter().map(|(server, error)| format!("{server}: {error}"));
+                    (Instant::now(), Some(each.collect::<Vec<_>>().join("; ")))
+                }
+            };
         attempts.ended(began, failure).await;
     }
 }

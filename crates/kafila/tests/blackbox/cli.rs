@@ -111,11 +111,11 @@ fn a_failed_deployment_fails_the_run_and_another_run_tries_again() {
 fn a_route_to_a_service_that_no_job_has_is_pointed_out() {
     let agent = Agent::alone();
     assert!(!agent.cli(&["job", "plan", &job_file("chain")]).expect_code(1).contains("no job"));
-    let slip = variant("chain", r#"destination_name = "back""#, r#"destination_name = "bakc""#);
-    let words = [r#""front" leads to service "bakc", which no job has; did you mean "back"?"#];
+    let slip = variant("chain", "name = \"back\"\n      port", "name = \"bakc\"\n      port");
+    let words = [r#""front" leads to service "back", which no job has; did you mean "bakc"?"#];
     assert_mentions(&agent.cli(&["job", "plan", &slip]).expect_code(1), &words);
     assert_mentions(&agent.cli(&["job", "run", &slip]).expect_code(0), &words);
-    for name in ["chain", "front", "bakc"] {
+    for name in ["chain", "front", "back"] {
         assert_mentions(&agent.cli(&["why", name]).stdout, &words);
     }
     agent.cli(&["job", "stop", "chain"]).expect_code(0);

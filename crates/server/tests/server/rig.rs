@@ -129,9 +129,9 @@ pub fn node_key() -> NodeKey {
 }
 
 pub async fn dial(server: &str, secret: &str, key: &NodeKey) -> Result<Connection, LinkError> {
-    let mut dialler =
+    let dialler =
         Dialler::new(vec![server.into()], JoinSecret::new(secret).unwrap(), key.clone());
-    dialler.dial(None).await.map_err(|mut failures| failures.remove(0).1)
+    dialler.dial(&[], None).await.map_err(|mut failures| failures.remove(0).1)
 }
 
 pub fn carried(connection: Connection) -> NodeEnd {

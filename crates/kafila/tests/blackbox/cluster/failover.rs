@@ -16,6 +16,7 @@ use crate::harness::{
 tests![
     no_job_or_request_is_lost_whatever_happens_to_the_leader needs "etcd",
     a_snapshot_moves_a_running_cluster_to_etcd needs "etcd",
+    a_node_outlives_the_only_server_that_it_was_given needs "etcd",
 ];
 
 /// Three servers, three members of etcd, three nodes, and the jobs that have been acknowledged.
@@ -149,7 +150,8 @@ fn a_snapshot_moves_a_running_cluster_to_etcd() {
     zones.server.cli(&["operator", "snapshot", "save", &archive]).expect_code(0);
 
     let etcd = Etcd::start(&[zones.lan.add_host("etcd")]);
-    zones.server.file = etcd.serve(zones.server.file.clone(), "node-a/server/secrets.key");
+    let on_redb = zones.server.file.clone();
+    zones.server.file = etcd.serve(on_redb.clone(), "node-a/server/secrets.key");
     zones.server.restart();
     assert!(jobs(&zones.server).is_empty());
     // Until the restore this is another cluster, whose word no busy node takes.
@@ -161,4 +163,30 @@ fn a_snapshot_moves_a_running_cluster_to_etcd() {
     load.assert_none_lost();
     let now = answering(zones.gateway(), "/");
     assert!(now.len() == 4 && now.is_superset(&instances), "{instances:?} became {now:?}");
+
+    zones.server.process.kill();
+    assert_mentions(&Agent::spawn(on_redb).process.wait().expect_code(1), &["has used etcd"]);
+}
+
+fn a_node_outlives_the_only_server_that_it_was_given() {
+    let mut lan = Lan::create();
+    let hosts = ["s0", "s1"].map(|name| lan.add_host(name));
+    let etcd = Etcd::start(&hosts[1..]);
+    std::fs::write(scratch("key"), "the key file that both servers have").unwrap();
+    let start =
+        |host| Agent::start(etcd.serve(AgentFile::new(host).set("client.enabled", false), "key"));
+    let mut first = start(&hosts[0]);
+    let mut node = Agent::spawn(node_file(&mut lan, 'a', &[&hosts[0]]));
+    until("the node", || ready_nodes(&first) == 1);
+
+    let later = start(&hosts[1]);
+    until("the node to hear of it", || {
+        let known = std::fs::read_to_string(scratch("node-a/node/servers.json"));
+        known.is_ok_and(|known| known.contains(&hosts[1].address.to_string()))
+    });
+    first.process.kill();
+    node.process.kill();
+    Agent::spawn(node.file).process.wait_to_say("linked to the leader");
+    later.cli(&["job", "run", "-detach", &named_job("after")]).expect_code(0);
+    until("it to run", || placed(&later, "after", "idle").len() == 1);
 }
