@@ -63,13 +63,16 @@ async fn services(mut call: Call) -> Reply {
 }
 
 async fn why(Path(name): Path<ServiceName>, call: Call) -> Reply {
+    let server = call.api.server.clone();
     call.read(|snapshot| {
+        let leaderless = server.leader().is_none();
         let mut jobs = jobs_providing(snapshot, &name);
         let mut instances: Vec<_> = catalog::instances(snapshot, &name).collect();
         let mut stopped = false;
         if jobs.is_empty() {
             let Some(job) = snapshot.job(&job_key(&JobId::from(&*name))) else {
-                return only_called(snapshot, &name);
+                let causes = only_called(snapshot, &name)?;
+                return Ok(Why { instances: Vec::new(), causes, stopped: false, leaderless });
             };
             instances.extend(instances_of(snapshot, &job.key));
             jobs.insert(&job.key);
@@ -79,17 +82,19 @@ async fn why(Path(name): Path<ServiceName>, call: Call) -> Reply {
             let own = kafila_planner::explain(snapshot, job, Timestamp::now());
             [own, dangling_from(snapshot, job)].concat()
         };
+        let avoided = kafila_planner::avoided(snapshot, jobs.iter().copied());
         Ok(Why {
             instances: instances.into_iter().map(|it| describe(snapshot, it)).collect(),
-            causes: jobs.into_iter().flat_map(explain).collect(),
+            causes: jobs.into_iter().flat_map(explain).chain(avoided).collect(),
             stopped,
+            leaderless,
         })
     })
     .await
 }
 
 /// For a name that is no service's or job's: who expects there to be such a service.
-fn only_called(snapshot: &Snapshot, name: &ServiceName) -> Result<Why, ApiError> {
+fn only_called(snapshot: &Snapshot, name: &ServiceName) -> Result<Vec<Cause>, ApiError> {
     let callers: BTreeSet<_> = snapshot.callers_of(name).map(|caller| &caller.job).collect();
     let causes: Vec<_> = callers
         .into_iter()
@@ -99,7 +104,7 @@ fn only_called(snapshot: &Snapshot, name: &ServiceName) -> Result<Why, ApiError>
     if causes.is_empty() {
         return Err(ApiError::not_found("service or job"));
     }
-    Ok(Why { instances: Vec::new(), causes, stopped: false })
+    Ok(causes)
 }
 
 fn dangling_from(snapshot: &Snapshot, job: &JobKey) -> Vec<Cause> {

@@ -34,7 +34,10 @@ impl WhyArgs {
         if self.json {
             return terminal::json(&why);
         }
-        let Why { instances, mut causes, stopped } = why;
+        let Why { instances, mut causes, stopped, leaderless } = why;
+        if leaderless {
+            say!(Wary: "The server knows of no leader, so this is only the last known state");
+        }
         if stopped {
             say!("Job \"{name}\" is stopped; `kafila job run` starts it again");
             return Ok(());
@@ -47,7 +50,12 @@ impl WhyArgs {
         let paths = || instances.iter().flat_map(|one| &one.paths);
         let is_well = passing == instances.len() && paths().all(|path| path.fault.is_none());
         let gateways: BTreeSet<_> = paths().map(|path| format!("\"{}\"", path.gateway)).collect();
-        match (causes.is_empty() && is_well, instances.is_empty(), gateways.is_empty()) {
+        match (
+            causes.is_empty() && is_well && !leaderless,
+            instances.is_empty(),
+            gateways.is_empty(),
+        ) {
+            (false, true, _) if causes.is_empty() => say!("{name}: nothing was wrong or waiting"),
             (false, true, _) => {}
             (false, false, _) => say!("{name}: {tally}"),
             (true, true, _) => say!(Good: "All is well with {name}: nothing is wrong or waiting"),

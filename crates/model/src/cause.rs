@@ -11,7 +11,7 @@ pub use obstacle::*;
 pub use refusal::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, GroupName, ServiceName};
+use crate::{AllocId, GroupName, ServiceName, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause {
@@ -46,6 +46,13 @@ pub enum Cause {
         destination: ServiceName,
         nearest: Option<ServiceName>,
     },
+    /// A ready node that a gateway does not reach, empty or not. It holds up no rollout.
+    Avoided {
+        gateway: ServiceName,
+        node: String,
+        error: String,
+        since: Timestamp,
+    },
 }
 
 impl Cause {
@@ -57,7 +64,8 @@ impl Cause {
             Self::Unplaced { .. }
             | Self::Staying { .. }
             | Self::Halted { .. }
-            | Self::NoDestination { .. } => false,
+            | Self::NoDestination { .. }
+            | Self::Avoided { .. } => false,
         }
     }
 }
@@ -78,6 +86,12 @@ impl fmt::Display for Cause {
                 let hint = nearest.as_ref().map(|name| format!("; did you mean \"{name}\"?"));
                 let hint = hint.unwrap_or_default();
                 format!("\"{caller}\" leads to service \"{destination}\", which no job has{hint}")
+            }
+            Self::Avoided { gateway, node, error, since } => {
+                format!(
+                    "gateway \"{gateway}\" does not reach node {node}: {error} (since {since:.0}); \
+                     the node is avoided until a probe succeeds"
+                )
             }
         };
         one_line(f, &text)

@@ -1,11 +1,13 @@
+use std::collections::BTreeMap;
+
 use kafila_model::{
     Allocation, Cause, DeploymentState, HealthSource, JobKey, Obstacle, OnUpdate, RolloutVerdict,
     Snapshot, Timestamp,
 };
 
 use crate::{
-    Moment, draft::Draft, health, moves::Moves, roster::Roster, silence::Presence, staffing::Pace,
-    stages::settle, view::View,
+    Moment, draft::Draft, gateways::Gateways, health, moves::Moves, roster::Roster,
+    silence::Presence, staffing::Pace, stages::settle, view::View,
 };
 
 /// Why a job is not where it should be, with what is wrong before what is only waiting. Empty when
@@ -41,6 +43,34 @@ pub fn explain(snapshot: &Snapshot, job: &JobKey, now: Timestamp) -> Vec<Cause> 
     }
     causes.sort_by_key(Cause::is_routine);
     causes
+}
+
+/// The ready nodes that the gateways in front of these jobs do not reach. [`explain`] leaves them
+/// out, because a job can be just where it should be without them.
+pub fn avoided<'a>(snapshot: &Snapshot, jobs: impl IntoIterator<Item = &'a JobKey>) -> Vec<Cause> {
+    let mut fronts = Vec::new();
+    for job in jobs {
+        let gateways = Gateways::new(snapshot, job);
+        let groups = snapshot.current_version(job).into_iter().flat_map(|it| &it.job.groups);
+        let placed = snapshot.allocations_of(job).filter(|it| it.stop.is_none());
+        let services = groups.flat_map(|it| &it.services).chain(placed.flat_map(|it| &it.services));
+        let by_name =
+            BTreeMap::from_iter(services.filter(|it| it.takes_traffic()).map(|it| (&it.name, it)));
+        fronts.extend(by_name.into_values().flat_map(|service| gateways.before(service)));
+    }
+    // Of a gateway's copies, the one that has missed a node for longest speaks for all.
+    let mut losses = BTreeMap::new();
+    for front in &fronts {
+        for (node, &loss) in &front.reach.lost {
+            let longest = losses.entry((&front.name, *node)).or_insert(loss);
+            *longest = loss.min(*longest);
+        }
+    }
+    let causes = losses.into_iter().filter_map(|((gateway, node), (since, error))| {
+        let node = snapshot.node(node).filter(|node| node.is_ready())?.info.name.clone();
+        Some(Cause::Avoided { gateway: gateway.clone(), node, error: error.into(), since })
+    });
+    causes.collect()
 }
 
 fn cause_of(view: &View, roster: &Roster, allocation: &Allocation) -> Option<Cause> {

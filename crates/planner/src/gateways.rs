@@ -24,18 +24,23 @@ pub struct Front<'a> {
     pub allocation: Option<&'a Allocation>,
     /// `None` unless the gateway runs on a ready node: no other's word is current.
     pub paths: Option<Paths<'a>>,
+    pub reach: Reach<'a>,
     /// False for one that has ended, or that the planned job's own wanted version is about to change.
     pub lasting: bool,
 }
 
+/// `None` is a good path.
+pub type Paths<'a> = HashMap<&'a InstanceId, Option<&'a PathFault>>;
+
+/// What was last known of the nodes. Unlike [`Paths`] it outlasts an update, a fault and a
+/// replacement of the gateway, none of which shows that a node is back.
 #[derive(Default)]
-pub struct Paths<'a> {
-    /// `None` is a good path.
-    pub to_instance: HashMap<&'a InstanceId, Option<&'a PathFault>>,
-    pub unreachable_since: BTreeMap<NodeId, Timestamp>,
-    /// Whether it reaches any node but its own, be it an instance's or a witness. If not, the fault
-    /// may well be the gateway's.
-    pub reaches_out: bool,
+pub struct Reach<'a> {
+    /// Since when, and with what error.
+    pub lost: BTreeMap<NodeId, (Timestamp, &'a str)>,
+    /// Whether the gateway's node is heard from, and reaches any but itself, be it an instance's or
+    /// a witness. If not, the fault may well be the gateway's.
+    reaches_out: bool,
 }
 
 impl Front<'_> {
@@ -45,11 +50,11 @@ impl Front<'_> {
     }
 
     pub fn misses(&self, node: NodeId) -> bool {
-        self.paths.as_ref().is_some_and(|paths| paths.unreachable_since.contains_key(&node))
+        self.reach.lost.contains_key(&node)
     }
 
     pub fn is_suspect(&self) -> bool {
-        self.paths.as_ref().is_none_or(|paths| !paths.reaches_out)
+        !self.reach.reaches_out
     }
 }
 
@@ -104,6 +109,7 @@ impl<'a> Gateways<'a> {
                 job,
                 allocation,
                 paths: allocation.and_then(|allocation| self.paths(allocation, gateway)),
+                reach: allocation.and_then(|it| self.reach(it)).unwrap_or_default(),
                 lasting: !allocation.zip(self.coming).is_some_and(is_outdated)
                     && allocation.is_none_or(|it| !self.snapshot.has_ended(it.id)),
             }))
@@ -129,19 +135,26 @@ impl<'a> Gateways<'a> {
         if report.status.phase != Phase::Running || report.status.fault.is_some() {
             return None;
         }
-        let mut paths = Paths::default();
         let own = report.status.paths.iter().filter(|path| path.gateway == gateway.id);
-        for path in own.filter(|path| self.snapshot.node(path.node).is_some()) {
-            paths.to_instance.extend(path.instance.as_ref().map(|id| (id, path.fault.as_ref())));
+        Some(own.filter_map(|path| Some((path.instance.as_ref()?, path.fault.as_ref()))).collect())
+    }
+
+    fn reach(&self, allocation: &Allocation) -> Option<Reach<'a>> {
+        let report = kafila_routes::last_word(self.snapshot, allocation)?;
+        let prober = self.snapshot.allocation(report.alloc)?.node;
+        let mut reach = Reach::default();
+        let is_other = |node| node != allocation.node && self.snapshot.node(node).is_some();
+        for path in report.status.paths.iter().filter(|path| is_other(path.node)) {
             match (&path.fault, report.unreachable_since.get(&path.node)) {
-                (Some(PathFault::Transport(_)), Some(since)) => {
-                    paths.unreachable_since.insert(path.node, *since);
+                (Some(PathFault::Transport(error)), Some(since)) => {
+                    reach.lost.insert(path.node, (*since, error));
                 }
                 (_, Some(_)) | (Some(PathFault::WrongIdentity(_)), _) => {}
-                (_, None) => paths.reaches_out |= path.node != allocation.node,
+                (_, None) => reach.reaches_out |= path.node != prober,
             }
         }
-        Some(paths)
+        reach.reaches_out &= self.snapshot.node(prober).is_some_and(|node| node.is_ready());
+        Some(reach)
     }
 }
 

@@ -119,7 +119,7 @@ fn ended(view: &View, allocation: &Allocation, report: &Report) -> Obstacle {
     let policy = view.snapshot.group_of(allocation).map(|group| group.reschedule);
     Obstacle::Ended {
         failure: failure.map(|(name, failure, _)| (name.clone(), failure.clone())),
-        replace_at: policy.and_then(|it| reschedule::due_at(&it, allocation, report.received_at)),
+        replace_at: policy.and_then(|it| reschedule::due_at(&it, allocation, report)),
     }
 }
 
@@ -168,9 +168,9 @@ fn path_obstacles(
         let (fault, since) = match &front.paths {
             None if is_coming(front) => (None, None),
             None => return None,
-            Some(paths) => match paths.to_instance.get(&instance) {
+            Some(paths) => match paths.get(&instance) {
                 Some(None) => return None,
-                verdict => (verdict.copied().flatten(), paths.unreachable_since.get(&node.id)),
+                verdict => (verdict.copied().flatten(), front.reach.lost.get(&node.id)),
             },
         };
         let (service, node) = (service.name.clone(), node.name.clone());
@@ -179,7 +179,7 @@ fn path_obstacles(
             service,
             node,
             fault: fault.cloned(),
-            since: since.copied(),
+            since: since.map(|(since, _)| *since),
         })
     };
     fronts.iter().filter_map(|front| obstacle(front)).collect()

@@ -30,7 +30,7 @@ mod view;
 pub use agenda::Agenda;
 pub use clock::Moment;
 pub use deployment::{Progress, progress};
-pub use explain::explain;
+pub use explain::{avoided, explain};
 use kafila_model::{Change, JobKey, Snapshot, Timestamp};
 pub use preview::{Preview, Updates, preview};
 

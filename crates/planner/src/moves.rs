@@ -81,8 +81,8 @@ fn worst_break(view: &View, allocation: &Allocation) -> Option<(bool, Timestamp,
         let instance = InstanceId { alloc: allocation.id, service: service.id.clone() };
         view.gateways.before(service).into_iter().filter_map(move |front| {
             let paths = front.paths.as_ref()?;
-            let since = *paths.unreachable_since.get(&allocation.node)?;
-            let broken = matches!(paths.to_instance.get(&instance)?, Some(PathFault::Transport(_)));
+            let (since, _) = *front.reach.lost.get(&allocation.node)?;
+            let broken = matches!(paths.get(&instance)?, Some(PathFault::Transport(_)));
             broken.then(|| (front.is_suspect(), since, front.name.clone()))
         })
     });

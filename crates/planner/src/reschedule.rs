@@ -1,23 +1,42 @@
-//! When a failed allocation is replaced.
+//! When an allocation that ended by itself is replaced.
 
 use std::time::Duration;
 
-use kafila_model::{Allocation, DelayFunction, Reschedule, Timestamp};
+use kafila_model::{Allocation, DelayFunction, Phase, Report, Reschedule, Timestamp};
 
 use crate::clock::later;
 
 /// By this many attempts any delay that grows has passed any sensible `max_delay`.
 const REMEMBERED: usize = 32;
 
-/// `None` if the policy allows no further attempt.
-pub fn due_at(policy: &Reschedule, failed: &Allocation, failed_at: Timestamp) -> Option<Timestamp> {
-    let attempts = attempts(policy, failed, failed_at).len();
+/// The least time between two copies that end with no task failed, should that keep happening.
+const SPACING: Duration = Duration::from_secs(10);
+
+/// `None` if the policy allows no further attempt. The policy is for failures: it does not hold
+/// back what its node stopped on purpose, as for an order that a restored snapshot has forgotten.
+pub fn due_at(policy: &Reschedule, ended: &Allocation, report: &Report) -> Option<Timestamp> {
+    if report.status.phase == Phase::Complete {
+        return Some(later(ended.created_at, SPACING).max(report.received_at));
+    }
+    let failed_at = report.received_at;
+    let attempts = attempts(policy, ended, failed_at).len();
     let allowed = policy.limit.is_none_or(|limit| attempts < limit.attempts as usize);
     allowed.then(|| later(failed_at, delay(policy, attempts)))
 }
 
+/// The attempts that a replacement made now starts with.
+pub fn history(
+    policy: &Reschedule,
+    ended: &Allocation,
+    report: &Report,
+    now: Timestamp,
+) -> Vec<Timestamp> {
+    let earlier = attempts(policy, ended, report.received_at).iter().copied();
+    earlier.chain((report.status.phase == Phase::Failed).then_some(now)).collect()
+}
+
 /// The earlier attempts that still count against the limit and toward the delay.
-pub fn attempts<'a>(
+fn attempts<'a>(
     policy: &Reschedule,
     failed: &'a Allocation,
     failed_at: Timestamp,

@@ -16,8 +16,17 @@ pub fn run(view: &View, draft: &mut Draft) {
         return;
     }
     for roster in &view.rosters {
+        let passes = |allocation: &Allocation| {
+            view.snapshot.report(allocation.id).is_some_and(|it| it.passing_since.is_some())
+        };
         for (allocation, reason) in &roster.surplus {
-            draft.stop(allocation, reason.clone());
+            // A system job's gateway falls back on these until one inside its zones passes.
+            let is_last_resort = matches!(reason, StopReason::OutOfZone { .. })
+                && passes(allocation)
+                && !roster.present(view).any(|(_, holder)| passes(holder));
+            if !is_last_resort {
+                draft.stop(allocation, reason.clone());
+            }
         }
         for occupants in roster.slots.values().filter(|occupants| occupants.current.len() > 1) {
             for duplicate in duplicates(view, occupants, roster.group.disconnect.reconcile) {

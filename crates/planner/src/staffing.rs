@@ -75,12 +75,11 @@ fn replace_failed<'a>(
     if view.is_outdated(holder) {
         staffer.place(Request::replacing(slot, holder, StopReason::Updated));
     } else if let Some(group) = view.snapshot.group_of(holder)
-        && let Some(failed_at) = view.snapshot.report(holder.id).map(|report| report.received_at)
-        && let Some(due) = reschedule::due_at(&group.reschedule, holder, failed_at)
+        && let Some(report) = view.snapshot.report(holder.id)
+        && let Some(due) = reschedule::due_at(&group.reschedule, holder, report)
         && view.clock.reached(due)
     {
-        let earlier = reschedule::attempts(&group.reschedule, holder, failed_at);
-        let reschedules = [earlier, &[view.clock.now]].concat();
+        let reschedules = reschedule::history(&group.reschedule, holder, report, view.clock.now);
         let request = Request::replacing(slot, holder, StopReason::Rescheduled);
         staffer.place(Request { reschedules, ..request });
     }

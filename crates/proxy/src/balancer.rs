@@ -27,7 +27,7 @@ pub struct Balancer {
 #[derive(Default)]
 pub struct Peers {
     pub preferred: Vec<Arc<Peer>>,
-    /// Used while none of the preferred is in rotation.
+    /// Those outside the caller's zones, used while none of the preferred is in rotation.
     pub fallback: Vec<Arc<Peer>>,
 }
 

@@ -156,7 +156,9 @@ impl Compiler<'_> {
         for endpoint in &destination.endpoints {
             let zone = endpoint.zone.as_ref();
             let tier = match gateway.map(|gateway| &gateway.zones) {
-                Some(Some(zones)) if !zone.is_some_and(|zone| zones.contains(zone)) => continue,
+                Some(Some(zones)) if !zone.is_some_and(|zone| zones.contains(zone)) => {
+                    &mut peers.fallback
+                }
                 None if zone != self.table.zone.as_ref() => &mut peers.fallback,
                 _ => &mut peers.preferred,
             };

@@ -16,6 +16,6 @@ mod table;
 pub use credentials::{Credentials, Leaf};
 pub use destination::{destination, services_affected};
 pub use host_pattern::HostPattern;
-pub use probes::{lost_nodes, probes};
+pub use probes::{last_word, lost_nodes, probes};
 pub use site::{Wiring, check_target, compile_site, wiring};
 pub use table::*;

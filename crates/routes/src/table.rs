@@ -74,7 +74,7 @@ pub struct Gateway {
     /// The first match wins. A TCP listener has one route, for any host.
     pub routes: Vec<HostRoute>,
     pub connect_timeout: Duration,
-    /// `None` balances over every zone.
+    /// It balances over these, and uses the others only as a last resort. `None` is every zone.
     pub zones: Option<std::collections::BTreeSet<Zone>>,
 }
 

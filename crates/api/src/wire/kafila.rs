@@ -54,4 +54,7 @@ pub struct Why {
     pub causes: Vec<Cause>,
     /// The name is that of a job which has been stopped.
     pub stopped: bool,
+    /// The server knows of no leader, so all this is only the last known state.
+    #[serde(default)]
+    pub leaderless: bool,
 }

@@ -113,9 +113,10 @@ fn gist(cause: &Cause) -> String {
         Cause::Queued { group, .. } => group.to_string(),
         // It is news only if what halted it has not been said.
         Cause::Halted { cause, .. } => gist(cause),
-        Cause::Unplaced { .. } | Cause::Staying { .. } | Cause::NoDestination { .. } => {
-            cause.to_string()
-        }
+        Cause::Unplaced { .. }
+        | Cause::Staying { .. }
+        | Cause::NoDestination { .. }
+        | Cause::Avoided { .. } => cause.to_string(),
     }
 }
 

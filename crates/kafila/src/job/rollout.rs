@@ -161,7 +161,8 @@ fn verdict(cause: &Cause) -> Option<Outcome> {
         Cause::Allocation { .. }
         | Cause::Staying { .. }
         | Cause::Queued { .. }
-        | Cause::NoDestination { .. } => None,
+        | Cause::NoDestination { .. }
+        | Cause::Avoided { .. } => None,
     }
 }
 

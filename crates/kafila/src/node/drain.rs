@@ -2,8 +2,11 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
-use kafila_api::wire::{AllocationStub, DrainRequest, DrainSpec, Nanos, NodeReceipt, NodeStub};
-use kafila_model::JobKey;
+use kafila_api::wire::{
+    AllocationStub, ClientStatus, DrainRequest, DrainSpec, Nanos, Node, NodeReceipt, NodeStatus,
+    NodeStub,
+};
+use kafila_model::{JobKey, Timestamp};
 
 use super::{Target, endpoint};
 use crate::{
@@ -93,10 +96,10 @@ impl DrainArgs {
 }
 
 async fn follow(client: &Client, node: &NodeStub) -> Result<()> {
-    let mut states = client.watch::<NodeStub>(endpoint(node.id));
+    let mut states = client.watch::<Node>(endpoint(node.id));
     let mut lists = client.watch::<Vec<AllocationStub>>(endpoint(node.id).join("allocations"));
     let mut left = lists.next().await?;
-    left.retain(job::is_live);
+    left.retain(holds_up);
     let jobs =
         left.iter().map(|one| JobKey { namespace: one.namespace.clone(), id: one.job_id.clone() });
     let jobs: BTreeSet<JobKey> = jobs.collect();
@@ -108,10 +111,21 @@ async fn follow(client: &Client, node: &NodeStub) -> Result<()> {
     });
     let explain = futures_util::future::join_all(explain);
     let drained = async {
+        let mut said = None;
         loop {
             tokio::select! {
                 list = lists.next() => note_departures(&mut left, &list?),
-                state = states.next() => if !state?.drain { return anyhow::Ok(()) },
+                state = states.next() => {
+                    let state = state?;
+                    if !state.stub.drain {
+                        return anyhow::Ok(());
+                    }
+                    let wait = silent_wait(&state).filter(|_| !left.is_empty());
+                    if let Some(wait) = wait.as_ref().filter(|_| wait != said) {
+                        say!(Wary: "  {wait}");
+                    }
+                    said = wait;
+                }
             }
         }
     };
@@ -132,8 +146,28 @@ async fn follow(client: &Client, node: &NodeStub) -> Result<()> {
     Ok(())
 }
 
+/// One on a silent node may still run, and counts until it is given up as lost.
+fn holds_up(allocation: &AllocationStub) -> bool {
+    job::is_live(allocation) || allocation.client_status == ClientStatus::Unknown
+}
+
+/// What the drain of a node that does not answer is waiting for.
+fn silent_wait(node: &Node) -> Option<String> {
+    let drain = node.drain_strategy.as_ref().filter(|_| node.stub.status != NodeStatus::Ready)?;
+    let deadline = match drain.force_deadline {
+        Some(at) if at <= Timestamp::now() => return None,
+        Some(at) => format!(", for the deadline ({at:.0})"),
+        None => String::new(),
+    };
+    Some(format!(
+        "{} is not answering: whatever `disconnect` keeps there waits for it to return{deadline} \
+         or for -force",
+        node.stub.name
+    ))
+}
+
 fn note_departures(left: &mut Vec<AllocationStub>, now: &[AllocationStub]) {
-    let live: BTreeSet<_> = now.iter().filter(|one| job::is_live(one)).map(|one| one.id).collect();
+    let live: BTreeSet<_> = now.iter().filter(|one| holds_up(one)).map(|one| one.id).collect();
     for gone in left.extract_if(.., |one| !live.contains(&one.id)) {
         say!("  {} ({}) has left", gone.name, gone.id.short());
     }

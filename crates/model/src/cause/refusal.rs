@@ -59,6 +59,8 @@ pub enum Refusal {
         attribute: Option<String>,
         limit: u32,
     },
+    /// The node lacks the attribute of a `distinct_property`.
+    PropertyUnset(String),
     Exhausted {
         resource: Resource,
         needed: u64,
@@ -127,9 +129,10 @@ impl Refusal {
                 "distinct_hosts allows one allocation on a node".into()
             }
             Self::Distinct { attribute: Some(attribute), limit } => {
-                format!(
-                    "distinct_property needs {attribute} set, and allows {limit} for each value"
-                )
+                format!("distinct_property allows {limit} for each value of {attribute}")
+            }
+            Self::PropertyUnset(attribute) => {
+                format!("distinct_property needs {attribute}, which is not set")
             }
             Self::Exhausted { resource, needed, most_free } => {
                 let unit = match resource {

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use kafila_model::{Refusal, Unplaced};
+use kafila_model::{Node, Refusal, Unplaced};
 
 use super::{Request, search::Search};
 use crate::{draft::Draft, roster::Slot};
@@ -17,7 +17,11 @@ pub fn diagnose(search: &Search, draft: &mut Draft, refused: &BTreeMap<Slot, Req
     let any_node = refused.values().find(|request| matches!(request.slot, Slot::Index(_)));
     let mut unplaced =
         Unplaced { count: refused.len() as u32, nodes_considered: 0, refusals: Vec::new() };
-    for node in search.view.snapshot.nodes() {
+    // Other pools and datacenters are worth a mention only when the job's own have no node.
+    let nodes = || search.view.snapshot.nodes();
+    let is_candidate = |node: &Node| search.suitability.check_scope(&node.info).is_ok();
+    let has_candidates = nodes().any(|node| is_candidate(node));
+    for node in nodes().filter(|node| !has_candidates || is_candidate(node)) {
         let Some(request) = any_node.or(refused.get(&Slot::Node(node.info.id))) else { continue };
         unplaced.nodes_considered += 1;
         let Err(refusal) = search.score(draft, node, request) else { continue };
@@ -82,7 +86,10 @@ fn distance(refusal: &Refusal) -> u8 {
         Refusal::Zone { .. } | Refusal::Unreachable { .. } => 0,
         Refusal::Exhausted { .. } | Refusal::PortTaken { .. } | Refusal::PortReserved(_) => 1,
         Refusal::Distinct { .. } => 2,
-        Refusal::Constraint { .. } | Refusal::Driver(_) | Refusal::NoBridge(_) => 3,
+        Refusal::Constraint { .. }
+        | Refusal::PropertyUnset(_)
+        | Refusal::Driver(_)
+        | Refusal::NoBridge(_) => 3,
         Refusal::Datacenter { .. } | Refusal::Pool { .. } => 4,
         Refusal::NodeDown | Refusal::Draining | Refusal::Ineligible => 5,
     }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use kafila_model::{Allocation, Group, JobVersion, Node, Refusal, Resources, StopReason};
 
 use super::{Request, Suitability, tally::Tally};
-use crate::{draft::Draft, roster::Slot, view::View};
+use crate::{draft::Draft, gateways::Front, roster::Slot, view::View};
 
 /// How many fitting nodes are compared for each allocation, whatever the cluster's size. The best
 /// of 16 is expected in the top 6%, and a small cluster is searched whole.
@@ -18,7 +18,7 @@ pub struct Search<'a, 'v> {
     pub view: &'v View<'a>,
     pub version: &'a JobVersion,
     pub group: &'a Arc<Group>,
-    suitability: Suitability<'a>,
+    pub suitability: Suitability<'a>,
     tally: Tally<'a>,
     /// The nodes that may still have room, in random order. Each search goes on where the last
     /// one stopped.
@@ -119,7 +119,11 @@ impl<'a, 'v> Search<'a, 'v> {
         }
         let mut missing = fronts.iter().filter(|front| front.misses(info.id)).peekable();
         let reached = missing.peek().is_none();
-        if let Some(front) = missing.find(|front| !front.is_suspect() && !is_pinned) {
+        // A suspect gateway blocks no placement, except one that gives up an instance it reaches.
+        let running = request.leaving().filter(|id| !snapshot.has_ended(*id)).and(request.previous);
+        let running = running.filter(|it| snapshot.node(it.node).is_some_and(|it| it.is_ready()));
+        let would_lose = |front: &Front| running.is_some_and(|it| !front.misses(it.node));
+        if let Some(front) = missing.find(|it| !is_pinned && (!it.is_suspect() || would_lose(it))) {
             let nodes = [info.name.clone()].into();
             return Err(Refusal::Unreachable { gateway: front.name.clone(), nodes });
         }

@@ -19,8 +19,9 @@ impl<'a> Suitability<'a> {
         Self { job, group, constraints, affinities }
     }
 
-    pub fn check(&self, node: &NodeInfo) -> Result<(), Refusal> {
-        let Self { job, group, .. } = self;
+    /// Whether the node is a candidate at all: in one of the job's datacenters, and in its pool.
+    pub fn check_scope(&self, node: &NodeInfo) -> Result<(), Refusal> {
+        let job = self.job;
         if !job.datacenters.iter().any(|pattern| matches(pattern, &node.datacenter)) {
             let found = [node.datacenter.clone()].into();
             return Err(Refusal::Datacenter { wanted: job.datacenters.clone(), found });
@@ -29,6 +30,12 @@ impl<'a> Suitability<'a> {
             let found = [node.pool.clone()].into();
             return Err(Refusal::Pool { wanted: job.node_pool.clone(), found });
         }
+        Ok(())
+    }
+
+    pub fn check(&self, node: &NodeInfo) -> Result<(), Refusal> {
+        let group = self.group;
+        self.check_scope(node)?;
         self.constraints.iter().try_for_each(|test| test.check(node))?;
         let mut drivers = group.tasks.iter().map(|task| task.driver.kind());
         if let Some(driver) = drivers.find(|driver| !node.drivers.contains(driver)) {

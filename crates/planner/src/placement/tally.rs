@@ -68,8 +68,9 @@ impl<'a> Tally<'a> {
         let vacated = replaced.and_then(|allocation| counted_on(snapshot, allocation));
         let placement = &self.group.placement;
         for (rule, counter) in placement.distinct.iter().zip(&self.distinct) {
-            let value = resolve(counter.attribute, node);
-            if value.is_none_or(|value| counter.of(&value, vacated) >= rule.limit) {
+            let unset = || Refusal::PropertyUnset(counter.attribute.into());
+            let value = resolve(counter.attribute, node).ok_or_else(unset)?;
+            if counter.of(&value, vacated) >= rule.limit {
                 let (attribute, limit) = (rule.attribute.clone(), rule.limit);
                 return Err(Refusal::Distinct { attribute, limit });
             }

@@ -51,7 +51,9 @@ impl Agents {
         allocation: &Arc<Allocation>,
     ) -> Option<AllocStatus> {
         let id = allocation.id;
-        let status = AllocStatus { version: allocation.version, ..AllocStatus::default() };
+        // Verdicts stand until there are newer ones.
+        let paths = snapshot.report(id).map(|it| it.status.paths.clone()).unwrap_or_default();
+        let status = AllocStatus { version: allocation.version, paths, ..AllocStatus::default() };
         let Some(group) = snapshot.group_of(allocation).filter(|_| allocation.stop.is_none())
         else {
             if let Some(process) = self.processes.get_mut(&id).filter(|it| !it.stopping) {
@@ -76,6 +78,9 @@ impl Agents {
             self.processes.remove(&id);
             return Some(AllocStatus { phase: Phase::Failed, ..status });
         }
+        if runs("quitting") {
+            return Some(AllocStatus { phase: Phase::Complete, ..status });
+        }
         self.processes.insert(id, Process { allocation: allocation.clone(), stopping: false });
         let services =
             allocation.services.iter().map(|it| (it.id.clone(), checked(it, runs("sick"))));
@@ -98,8 +103,7 @@ impl Agents {
             };
             let routed = ingress.destinations().filter_map(|name| routes.get(name));
             let endpoints = routed.flat_map(|destination| &destination.endpoints);
-            let served = endpoints.filter(|endpoint| ingress.serves(endpoint.zone.as_deref()));
-            paths.extend(served.map(|it| verdict(it.node, Some(it.instance.clone()))));
+            paths.extend(endpoints.map(|it| verdict(it.node, Some(it.instance.clone()))));
             paths.extend(probes(snapshot, allocation.node).keys().map(|to| verdict(*to, None)));
         }
         paths

@@ -95,7 +95,7 @@ pub fn test(attribute: &str, operator: Operator, value: &str) -> Constraint {
 pub trait Tweak: Sized {
     fn with(self, change: impl FnOnce(&mut Group)) -> Group;
 
-    /// The simulated agents make `crashing` and `sick` behave so.
+    /// The simulated agents make `crashing`, `quitting` and `sick` behave so.
     fn running(self, program: &str) -> Group {
         self.with(|group| group.tasks[0].env = [("PROGRAM".into(), program.into())].into())
     }

@@ -50,12 +50,40 @@ fn a_refusal_sets_what_was_asked_against_what_exists() {
         "j",
         "2 allocations: needs 2000 MiB of memory, and the most free on a node is 1000",
     );
-    for reason in ["dc*, and found far", "default, and found gpu", "raw_exec", "run as root"] {
+    assert!(!world.why("j").contains("and found"), "{}", world.why("j"));
+    for reason in ["raw_exec", "run as root"] {
         world.assert_why("j", reason);
     }
     let outcome = world.snapshot.evaluation(evaluation).unwrap().outcome.clone().unwrap();
     assert_eq!(outcome.unplaced["web"].count, 2);
     assert!(outcome.deployment.is_some());
+}
+
+#[test]
+fn other_pools_and_datacenters_are_named_only_when_the_jobs_own_have_no_node() {
+    let mut world = World::new(0);
+    world.join(NodeInfo { datacenter: "far".into(), ..node("a1") });
+    world.join(NodeInfo { pool: "gpu".into(), ..node("a2") });
+    world.deploy(Job { datacenters: vec!["dc*".into()], ..job("j", [web(1).memory(2000)]) });
+    world.assert_why("j", "dc*, and found far");
+    world.assert_why("j", "default, and found gpu");
+    world.silence("a2");
+    world.join(node("a3"));
+    world.assert_why("j", "1 allocation: needs 2000 MiB");
+    assert!(!world.why("j").contains(';'), "{}", world.why("j"));
+}
+
+#[test]
+fn distinct_property_says_whether_its_attribute_is_unset_or_used_up() {
+    for (attribute, expected) in [
+        ("${meta.rack}", "distinct_property needs ${meta.rack}, which is not set"),
+        ("${meta.zone}", "distinct_property allows 1 for each value of ${meta.zone}"),
+    ] {
+        let mut world = World::with_nodes(&["a1", "a2"]);
+        let rule = Distinct { attribute: Some(attribute.into()), limit: 1, among: Among::Group };
+        world.deploy(job("j", [web(2).with(|it| it.placement.distinct.push(rule))]));
+        world.assert_why("j", expected);
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Zones, paths, and each guard on moving for a bad path.
 
 use kafila_model::*;
-use kafila_planner::preview;
+use kafila_planner::{avoided, preview};
 
 use crate::{fixtures::*, world::World};
 
@@ -264,4 +264,77 @@ fn the_path_to_a_node_that_was_down_is_judged_afresh_when_it_returns() {
     assert_eq!(world.layout("web"), "a1:2 b1:2 c1:2");
     world.run(15);
     assert_eq!(world.layout("web"), "a1:3 b1:3");
+}
+
+fn avoidance(world: &World) -> String {
+    Vec::from_iter(avoided(&world.snapshot, [&key("j")]).iter().map(Cause::to_string)).join("\n")
+}
+
+/// The gateway on `a1` has lost `b1`, which is empty by now.
+fn avoiding_b(nodes: &[&str]) -> World {
+    let mut world = World::with_nodes(nodes);
+    world.deploy(shop("", web(4)));
+    world.cut("a1", "b1");
+    world.deploy(shop("", web(4).in_zone("a|c")));
+    world.run(60);
+    assert!(!world.layout("web").contains("b1"));
+    world
+}
+
+#[test]
+fn a_lost_node_is_avoided_whatever_becomes_of_the_gateway() {
+    let updated = || shop("b", web(4));
+    let replaced = || job("j", [web(4).spread(), edge("web", "b").in_zone("a").static_port(80)]);
+    // With two nodes the gateway is a suspect, which is no reason to give up what it reaches.
+    for nodes in [&["a1", "b1", "c1"][..], &["a1", "b1"]] {
+        for (change, crash) in [(updated(), false), (replaced(), false), (updated(), true)] {
+            let mut world = avoiding_b(nodes);
+            let ids = world.ids("web");
+            world.submit(change);
+            world.run(0);
+            world.agents.crashed.extend(world.ids("edge").into_iter().filter(|_| crash));
+            world.watch(120, |world| {
+                assert_eq!(world.ids("web"), ids);
+                assert!(avoidance(world).contains("b1"));
+            });
+            world.agents.faults.clear();
+            world.deploy(shop("b", web(4)));
+            world.run(120);
+            assert_eq!((world.layout("web"), avoidance(&world)), ("b1:4".into(), String::new()));
+        }
+    }
+}
+
+#[test]
+fn an_inherited_loss_stays_cleared_behind_a_gateway_with_no_instances() {
+    let mut world = avoiding_b(&["a1", "b1", "c1"]);
+    world.deploy(job("j", [web(0), edge("web", "").in_zone("a").static_port(80)]));
+    assert!(avoidance(&world).contains("b1"));
+    world.agents.faults.clear();
+    world.run(2);
+    let revision = world.snapshot.revision;
+    world.run(10);
+    assert_eq!((avoidance(&world), world.snapshot.revision), (String::new(), revision));
+}
+
+#[test]
+fn an_empty_node_that_is_avoided_is_named_while_it_is_ready_and_holds_nothing_up() {
+    let mut world = avoiding_b(&["a1", "b1", "c1"]);
+    let expected = "gateway \"edge\" does not reach node b1: timed out \
+                    (since 2030-01-01T00:01:01Z); the node is avoided until a probe succeeds";
+    assert_eq!((avoidance(&world), world.why("j")), (expected.into(), String::new()));
+    world.silence("b1");
+    assert_eq!(avoidance(&world), "");
+}
+
+#[test]
+fn a_system_job_leaves_a_zone_only_once_it_serves_in_another() {
+    let mut world = World::with_nodes(&["a1", "b1"]);
+    world.deploy(job("gate", [edge("web", "a")]));
+    world.deploy(system_job("j", web(1)));
+    for (zones, layout) in [("x", "a1:1"), ("b", "b1:1")] {
+        world.submit(job("gate", [edge("web", zones)]));
+        world.watch(60, |world| assert!(world.serving("web") > 0));
+        assert_eq!(world.layout("web"), layout);
+    }
 }

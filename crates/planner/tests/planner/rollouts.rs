@@ -168,3 +168,26 @@ fn a_job_submitted_again_right_after_its_purge_waits_for_the_old_copy() {
     world.deploy(job("j", [web(1)]));
     assert_eq!((&world.live("web")[0].after, world.serving("web")), (&old, 1));
 }
+
+#[test]
+fn what_ends_with_no_task_failed_is_replaced_at_once_whatever_the_reschedule_policy() {
+    for wanted in [job("j", [web(1)]), system_job("j", web(1))] {
+        let mut world = World::with_nodes(&["a1"]);
+        world.deploy(wanted);
+        let old = world.live("web").remove(0);
+        let status = AllocStatus { phase: Phase::Complete, ..AllocStatus::default() };
+        world.agents.processes.remove(&old.id);
+        world.snapshot.advance([Report::new(&old, status, None, world.now).into()]);
+        world.run(0);
+        let new = world.live("web").remove(0);
+        assert_eq!((new.previous, new.reschedules.len()), (Some(old.id), 0));
+    }
+}
+
+#[test]
+fn what_keeps_ending_with_no_task_failed_is_no_hot_loop() {
+    let mut world = World::with_nodes(&["a1"]);
+    world.submit(job("j", [web(1).running("quitting").with(|it| it.update = None)]));
+    world.run(55);
+    assert_eq!(world.snapshot.allocations().count(), 6);
+}

@@ -98,9 +98,12 @@ impl Paths {
             }
         }
         for (path, probe) in before {
-            let round = rounds.get_mut(&path.gateway.alloc);
-            if let Some(round) = round.filter(|_| gateways.contains_key(&path.gateway)) {
-                self.hand_over(round, path, probe);
+            let Some(round) = rounds.get_mut(&path.gateway.alloc) else { continue };
+            // An update in place may have renamed the gateway.
+            let sibling = || gateways.keys().find(|other| other.alloc == path.gateway.alloc);
+            let heir = gateways.get_key_value(&path.gateway).map(|(key, _)| key).or_else(sibling);
+            if let Some(gateway) = heir.cloned() {
+                self.hand_over(round, gateway, path, probe);
             }
         }
         self.publish(&rounds);
@@ -120,8 +123,8 @@ impl Paths {
     }
 
     /// Keeps a node unreachable when the last path that said so leaves the table.
-    fn hand_over(self: &Arc<Self>, round: &mut Round, path: Path, gone: Probe) {
-        let whole = Path { instance: None, ..path };
+    fn hand_over(self: &Arc<Self>, round: &mut Round, heir: GatewayKey, path: Path, gone: Probe) {
+        let whole = Path { gateway: heir, node: path.node, instance: None };
         let to_node = |path: &Path| path.gateway == whole.gateway && path.node == whole.node;
         let mut others = round.range(&whole..).take_while(|(path, _)| to_node(path));
         if !gone.is_unreachable() || others.any(|(_, probe)| probe.is_unreachable()) {
@@ -135,7 +138,11 @@ impl Paths {
                 let probe = self.start(&whole, Subject::Vacated(knock), gone.fault);
                 round.insert(whole, probe);
             }
-            (None, Subject::Vacated(_)) => drop(round.insert(whole, gone)),
+            (None, Subject::Vacated(_)) if whole == path => drop(round.insert(whole, gone)),
+            (None, Subject::Vacated(knock)) => {
+                let probe = self.start(&whole, Subject::Vacated(knock.clone()), gone.fault);
+                round.insert(whole, probe);
+            }
             (None, Subject::Listed(_)) => {}
         }
     }

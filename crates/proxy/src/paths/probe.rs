@@ -74,7 +74,10 @@ pub(super) async fn vacated(mesh: Arc<Mesh>, knock: Knock, reporter: Reporter) {
 async fn until_answered(mesh: &Mesh, Knock { caller, address }: &Knock, reporter: &Reporter) {
     let mut retry = RETRY;
     while let Err(fault) = tunnel::knock(mesh, caller, reporter.path.node, *address).await {
-        reporter.report(Some(fault));
+        // A knock that cannot be made before the certificate comes must not clear a node.
+        if fault != tunnel::uncertified(caller) {
+            reporter.report(Some(fault));
+        }
         sleep(retry.next_pause()).await;
     }
 }

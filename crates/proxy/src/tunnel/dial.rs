@@ -63,7 +63,7 @@ pub async fn knock(
 }
 
 /// Not a transport fault: moving the instance would not help.
-fn uncertified(caller: &SpiffeId) -> PathFault {
+pub fn uncertified(caller: &SpiffeId) -> PathFault {
     PathFault::WrongIdentity(format!("the calling node has no certificate for {caller} yet"))
 }
 

@@ -12,7 +12,7 @@ mod stream;
 mod verify;
 mod wire;
 
-pub use dial::knock;
+pub use dial::{knock, uncertified};
 pub use keyring::{CredentialsError, Keyring};
 pub use link::{Link, LinkKey};
 pub use lobby::Lobby;

@@ -23,7 +23,7 @@ async fn sidecars_prefer_their_zone_and_gateways_use_those_they_serve() {
     let mut only_b = Client::http1(a.open(Role::Ingress(only_b)).await).await;
     let mut every_zone = Client::http1(a.gateway(Protocol::Http).await).await;
     let mut sidecar = Client::http1(a.upstream(Some(Protocol::Http)).await).await;
-    a.good_paths(3).await;
+    a.good_paths(4).await;
     assert_eq!(every_zone.spread(10).await, "far=5 near=5");
     assert_eq!(only_b.spread(10).await, "far=10");
     assert_eq!(sidecar.spread(10).await, "near=10");
@@ -31,6 +31,16 @@ async fn sidecars_prefer_their_zone_and_gateways_use_those_they_serve() {
     assert_eq!(sidecar.spread(10).await, "far=10");
     a.set_accepting(&here, true).await;
     assert_eq!(sidecar.spread(10).await, "near=10");
+
+    // A gateway leaves its zones only while nothing inside them can take a call.
+    let (_held, dead) = closed_port();
+    let dead_there = b.run("web", dead).await;
+    a.route("web", &[&here, &dead_there]).await;
+    assert_eq!(only_b.spread(10).await, "near=10");
+    a.route("web", &[&here]).await;
+    assert_eq!(only_b.spread(10).await, "near=10");
+    a.route("web", &[&here, &there]).await;
+    assert_eq!(only_b.spread(10).await, "far=10");
 }
 
 #[tokio::test]

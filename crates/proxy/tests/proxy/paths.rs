@@ -154,6 +154,34 @@ async fn a_gateway_says_nothing_until_its_first_round_has_ended() {
     assert_eq!(first.values().flatten().count(), 2, "{first:?}");
 }
 
+#[tokio::test]
+async fn a_lost_node_stays_lost_while_its_gateway_is_updated_in_place() {
+    let (mut a, (_held, dead)) = (Node::new("a").await, closed_port());
+    a.table.probes.insert(NodeId::random(), dead);
+    a.gateway(Protocol::Tcp).await;
+    a.fault("unreachable").await;
+    let edge = || gateway(Protocol::Tcp, &[("*", "web")]);
+    for updated in [
+        Gateway { zones: Some(["b".into()].into()), ..edge() },
+        Gateway { id: "renamed".into(), ..edge() },
+    ] {
+        a.listeners()[0].role = Role::Ingress(updated.clone());
+        a.apply().await;
+        let [verdict] = &a.verdicts(|_| true).await[..] else { panic!("not one verdict") };
+        assert!(is_unreachable(verdict) && verdict.gateway == updated.id, "{verdict:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_knock_that_waits_for_a_certificate_clears_no_node() {
+    let (mut a, (_held, dead)) = (Node::uncertified("a").await, closed_port());
+    a.table.probes.insert(NodeId::random(), dead);
+    a.gateway(Protocol::Tcp).await;
+    tokio::task::yield_now().await;
+    a.certify();
+    assert!(is_unreachable(&a.verdicts(|all| !all.is_empty()).await[0]));
+}
+
 fn is_unreachable(verdict: &PathVerdict) -> bool {
     matches!(verdict.fault, Some(PathFault::Transport(_)))
 }
