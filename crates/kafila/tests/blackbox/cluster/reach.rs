@@ -111,7 +111,7 @@ fn why_says_when_it_has_only_the_last_known_state() {
     let mut lan = Lan::create();
     let host = lan.add_host("node-a");
     let mut etcd = Etcd::start(std::slice::from_ref(&host));
-    std::fs::write(scratch("key"), "the key file that all three servers have").unwrap();
+    std::fs::write(scratch("key"), "a key file that is long enough for a server").unwrap();
     let server = Agent::start(etcd.serve(AgentFile::new(&host), "key"));
     server.cli(&["job", "run", &named_job("idle")]).expect_code(0);
     let why = || server.cli(&["why", "idle"]).stdout;
