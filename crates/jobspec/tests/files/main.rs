@@ -1,5 +1,7 @@
 //! Files in, and jobs, settings or messages out.
 
+#![cfg(test)]
+
 mod agent;
 mod expressions;
 mod functions;

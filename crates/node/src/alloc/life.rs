@@ -52,6 +52,7 @@ async fn run_tasks(alloc: &Alloc) {
 }
 
 /// The phase ends last: from then on, the server may give the ports to another allocation.
+/// A gateway's verdicts stay, for its replacement to inherit.
 async fn release(alloc: &Alloc) {
     let had_site = alloc.node.routing.has_site(alloc.id);
     alloc.update(|record| record.stage = Stage::Nothing);
@@ -64,7 +65,6 @@ async fn release(alloc: &Alloc) {
         let failed = status.tasks.values().any(|task| task.failed);
         status.phase = if failed { Phase::Failed } else { Phase::Complete };
         status.fault = None;
-        status.paths.clear();
     });
     tracing::debug!("{alloc} has ended");
 }

@@ -129,8 +129,7 @@ pub fn node_key() -> NodeKey {
 }
 
 pub async fn dial(server: &str, secret: &str, key: &NodeKey) -> Result<Connection, LinkError> {
-    let dialler =
-        Dialler::new(vec![server.into()], JoinSecret::new(secret).unwrap(), key.clone());
+    let dialler = Dialler::new(vec![server.into()], JoinSecret::new(secret).unwrap(), key.clone());
     dialler.dial(&[], None).await.map_err(|mut failures| failures.remove(0).1)
 }
 

@@ -77,11 +77,19 @@ fn a_blocked_path_moves_traffic_and_then_instances_and_restarts_nothing() {
     throughout(3, "nothing moves to it", || placed(server, "spread", "web") == moved);
     server.run("spread", &["-var", "count=7"]);
     assert!(!web_zones(server).contains('c'));
+    load.assert_none_lost();
+
+    // A gateway's replacement knows what it had lost.
+    let gateway = placed(server, "spread", "edge");
+    server.run("spread", &["-var", "count=7", "-var", "listener=8081"]);
+    assert_ne!(placed(server, "spread", "edge"), gateway);
+    until("the node to be named again", || why().contains("does not reach node node-c"));
+    let load = Load::start(zones.gateway(), "/");
     zones.host('c').run(UNBLOCK);
     let only_c = ["job", "plan", "-var", "zones=c", &job_file("spread")];
     until("a probe to succeed", || !server.cli(&only_c).stdout.contains("does not reach"));
     assert!(!why().contains("avoided"));
-    server.run("spread", &["-var", "count=8"]);
+    server.run("spread", &["-var", "count=8", "-var", "listener=8081"]);
     until("the node to serve again", || ask(zones.gateway(), "/").unwrap().name == "node-c");
     load.assert_none_lost();
     assert_eq!(server.flaps("spread"), 0);

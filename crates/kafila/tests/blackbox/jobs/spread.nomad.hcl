@@ -15,6 +15,10 @@ variable "count" {
   default = 6
 }
 
+variable "listener" {
+  default = 8080
+}
+
 job "spread" {
   update {
     min_healthy_time = "200ms"
@@ -34,7 +38,7 @@ job "spread" {
       mode = "bridge"
       port "http" {
         static = 8080
-        to     = 8080
+        to     = var.listener
       }
     }
 
@@ -50,7 +54,7 @@ job "spread" {
           }
           ingress {
             listener {
-              port     = 8080
+              port     = var.listener
               protocol = "http"
               service {
                 name  = "web"
