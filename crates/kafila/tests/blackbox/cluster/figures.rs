@@ -1,62 +1,127 @@
 //! Benchmarks of how soon a cluster gets over a fault, for docs/figures.md.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
 
+use axum::body::Body;
+use http::Request;
 use rustix::process::Signal;
 
 use super::{
-    Zones, answering,
+    Zones, answering, ask,
     failover::Cluster,
     plug,
     reach::{BLOCK, UNBLOCK},
     servers::leader_among,
 };
-use crate::harness::{Agent, tests, until};
+use crate::harness::{Agent, http::Connection, tests, until};
 
 tests![takeover, broken_path];
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 20;
+const REQUEST_SPACING: Duration = Duration::from_millis(20);
+/// A request that takes longer was sent down the broken path.
+const PROMPT: Duration = Duration::from_millis(100);
 
-fn report(what: &str, round: impl FnMut() -> Duration) {
-    let mut times = Vec::from_iter(std::iter::repeat_with(round).take(ROUNDS));
-    times.sort();
-    println!("{what}: median {:.1?}, longest {:.1?}", times[ROUNDS / 2], times[ROUNDS - 1]);
+#[derive(Default)]
+struct Times(BTreeMap<String, Vec<Duration>>);
+
+impl Times {
+    fn add(&mut self, what: &str, time: Duration) {
+        self.0.entry(what.into()).or_default().push(time);
+    }
+
+    fn print(self) {
+        for (what, mut times) in self.0 {
+            times.sort();
+            let (rounds, median) = (times.len(), times[times.len() / 2]);
+            println!("{what}: median {median:.1?}, longest {:.1?}, of {rounds}", times[rounds - 1]);
+        }
+    }
 }
 
 fn takeover() {
-    let mut cluster = Cluster::start();
-    let mut measure = |what: &str, fault: fn(&mut Agent), cure: fn(&mut Agent)| {
-        report(&format!("A new leader after {what}"), || {
+    let (mut cluster, mut times) = (Cluster::start(), Times::default());
+    let mut measure = |fault: fn(&mut Agent) -> &'static str, cure: fn(&mut Agent)| {
+        for _ in 0..ROUNDS {
             let (leader, others) = cluster.roles();
             let start = Instant::now();
-            fault(&mut cluster.servers[leader]);
-            let successor = leader_among(&cluster.servers, &others);
-            let taken = start.elapsed();
+            let what = fault(&mut cluster.servers[leader]);
+            leader_among(&cluster.servers, &others);
+            times.add(&format!("A new leader after {what}"), start.elapsed());
             cure(&mut cluster.servers[leader]);
-            leader_among(&cluster.servers, &[leader, successor]);
-            until("every server to be listed", || {
-                let members = |server: &Agent| server.nomad("/v1/agent/members")["Members"].take();
-                cluster.servers.iter().all(|server| members(server)[2].is_object())
-            });
-            taken
-        });
+            // A second fault before this would leave etcd with no majority.
+            let is_back = |server| member_says(server, "/health", r#""health":"true""#);
+            until("etcd to be whole", || cluster.servers.iter().all(is_back));
+            until("the servers to agree again", || agree(&cluster.servers));
+        }
     };
-    measure("a kill", |it| it.process.kill(), Agent::restart);
-    measure("a pause", |it| it.process.signal(Signal::STOP), |it| it.process.signal(Signal::CONT));
-    measure("a partition", |it| plug(&it.file.host, false), |it| plug(&it.file.host, true));
+    measure(kill, Agent::restart);
+    measure(pause, |server| server.process.signal(Signal::CONT));
+    measure(partition, |server| plug(&server.file.host, true));
+    times.print();
+}
+
+fn kill(server: &mut Agent) -> &'static str {
+    server.process.kill();
+    "a kill"
+}
+
+fn pause(server: &mut Agent) -> &'static str {
+    server.process.signal(Signal::STOP);
+    "a pause"
+}
+
+/// Cuts off the server's member of etcd too.
+fn partition(server: &mut Agent) -> &'static str {
+    let leads_etcd = member_says(server, "/metrics", "\netcd_server_is_leader 1");
+    plug(&server.file.host, false);
+    if leads_etcd { "a partition that takes etcd's leader" } else { "a partition" }
+}
+
+/// Asks the member of etcd on the server's host.
+fn member_says(server: &Agent, path: &str, words: &str) -> bool {
+    Connection::open((server.file.host.address, 2379).into())
+        .and_then(|mut member| member.send(Request::get(path).body(Body::empty())?))
+        .is_ok_and(|reply| String::from_utf8_lossy(&reply.body).contains(words))
+}
+
+fn agree(servers: &[Agent]) -> bool {
+    let leader = |server: &Agent| server.try_get(4646, "/v1/status/leader").ok();
+    servers.iter().all(|server| {
+        server.nomad("/v1/agent/members")["Members"][2].is_object()
+            && leader(server).is_some_and(|it| Some(it) == leader(&servers[0]))
+    })
 }
 
 fn broken_path() {
-    let zones = Zones::start("bc");
+    let (zones, mut times) = (Zones::start("bc"), Times::default());
     zones.server.run("spread", &[]);
+    let gateway = zones.gateway();
     let broken = || zones.server.cli(&["why", "web"]).stdout.contains("does not reach");
-    report("A broken path out of rotation, and named by `why`", || {
+    for _ in 0..ROUNDS {
         zones.host('c').run(BLOCK);
         let start = Instant::now();
-        until("the hop to be named", broken);
-        let taken = start.elapsed();
+        let mut requests = Vec::new();
+        until("the hop to be named", || {
+            // `until` alone would leave gaps too wide to tell when the last one was held up.
+            for _ in 0..5 {
+                requests.push(thread::spawn(move || {
+                    let sent = Instant::now();
+                    (ask(gateway, "/").is_err() || sent.elapsed() > PROMPT).then(|| sent - start)
+                }));
+                thread::sleep(REQUEST_SPACING);
+            }
+            broken()
+        });
+        times.add("A broken path named by `why`", start.elapsed());
         zones.host('c').run(UNBLOCK);
-        until("it to mend", || !broken() && answering(zones.gateway(), "/").len() == 6);
-        taken
-    });
+        let held_up = requests.into_iter().map(JoinHandle::join).filter_map(Result::unwrap);
+        times.add("A broken path out of rotation", held_up.max().unwrap());
+        until("it to mend", || !broken() && answering(gateway, "/").len() == 6);
+    }
+    times.print();
 }

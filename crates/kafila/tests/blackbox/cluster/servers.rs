@@ -31,7 +31,7 @@ impl Etcd {
             command.args(["--initial-advertise-peer-urls", &peer(host)]);
             command.args(["--listen-client-urls", &endpoint(host)]);
             command.args(["--advertise-client-urls", &endpoint(host)]);
-            command.args(["--logger=zap", "--log-level=error"]);
+            command.args(["--pre-vote", "--logger=zap", "--log-level=error"]);
             self.members.push(Process::spawn("etcd", &mut command));
         }
     }
