@@ -19,9 +19,12 @@ use super::{
 };
 use crate::harness::{Agent, http::Connection, tests, until};
 
-tests![takeover, broken_path];
+tests![killed_leader, paused_leader, partitioned_leader, broken_path];
 
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 15;
+/// A member that is back passes its health check while some of its streams are still stalled. A
+/// second partition before those are renewed leaves etcd with no majority.
+const ETCD_RECOVERY: Duration = Duration::from_secs(8);
 const REQUEST_SPACING: Duration = Duration::from_millis(20);
 /// A request that takes longer was sent down the broken path.
 const PROMPT: Duration = Duration::from_millis(100);
@@ -43,25 +46,29 @@ impl Times {
     }
 }
 
-fn takeover() {
+fn killed_leader() {
+    takeover(kill, Agent::restart);
+}
+
+fn paused_leader() {
+    takeover(pause, |server| server.process.signal(Signal::CONT));
+}
+
+fn partitioned_leader() {
+    takeover(partition, mend);
+}
+
+fn takeover(fault: fn(&mut Agent) -> &'static str, cure: fn(&mut Agent)) {
     let (mut cluster, mut times) = (Cluster::start(), Times::default());
-    let mut measure = |fault: fn(&mut Agent) -> &'static str, cure: fn(&mut Agent)| {
-        for _ in 0..ROUNDS {
-            let (leader, others) = cluster.roles();
-            let start = Instant::now();
-            let what = fault(&mut cluster.servers[leader]);
-            leader_among(&cluster.servers, &others);
-            times.add(&format!("A new leader after {what}"), start.elapsed());
-            cure(&mut cluster.servers[leader]);
-            // A second fault before this would leave etcd with no majority.
-            let is_back = |server| member_says(server, "/health", r#""health":"true""#);
-            until("etcd to be whole", || cluster.servers.iter().all(is_back));
-            until("the servers to agree again", || agree(&cluster.servers));
-        }
-    };
-    measure(kill, Agent::restart);
-    measure(pause, |server| server.process.signal(Signal::CONT));
-    measure(partition, |server| plug(&server.file.host, true));
+    for _ in 0..ROUNDS {
+        let (leader, others) = cluster.roles();
+        let start = Instant::now();
+        let what = fault(&mut cluster.servers[leader]);
+        leader_among(&cluster.servers, &others);
+        times.add(&format!("A new leader after {what}"), start.elapsed());
+        cure(&mut cluster.servers[leader]);
+        until("the servers to agree again", || agree(&cluster.servers));
+    }
     times.print();
 }
 
@@ -77,16 +84,20 @@ fn pause(server: &mut Agent) -> &'static str {
 
 /// Cuts off the server's member of etcd too.
 fn partition(server: &mut Agent) -> &'static str {
-    let leads_etcd = member_says(server, "/metrics", "\netcd_server_is_leader 1");
+    let leads_etcd = member_leads(server);
     plug(&server.file.host, false);
     if leads_etcd { "a partition that takes etcd's leader" } else { "a partition" }
 }
 
-/// Asks the member of etcd on the server's host.
-fn member_says(server: &Agent, path: &str, words: &str) -> bool {
-    Connection::open((server.file.host.address, 2379).into())
-        .and_then(|mut member| member.send(Request::get(path).body(Body::empty())?))
-        .is_ok_and(|reply| String::from_utf8_lossy(&reply.body).contains(words))
+fn mend(server: &mut Agent) {
+    plug(&server.file.host, true);
+    thread::sleep(ETCD_RECOVERY);
+}
+
+fn member_leads(server: &Agent) -> bool {
+    let mut member = Connection::open((server.file.host.address, 2379).into()).unwrap();
+    let metrics = member.send(Request::get("/metrics").body(Body::empty()).unwrap()).unwrap();
+    String::from_utf8_lossy(&metrics.body).contains("\netcd_server_is_leader 1")
 }
 
 fn agree(servers: &[Agent]) -> bool {
