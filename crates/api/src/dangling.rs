@@ -13,8 +13,8 @@ pub fn destinations(snapshot: &Snapshot, job: &Job) -> Vec<Cause> {
     if unserved.is_empty() {
         return Vec::new();
     }
-    let wanted = snapshot.jobs().filter(|head| !head.stopped && head.key != job.key);
-    let others = wanted.filter_map(|head| Some(&snapshot.current_version(&head.key)?.job));
+    let others = snapshot.jobs().filter(|head| head.key != job.key);
+    let others = others.filter_map(|head| Some(&snapshot.wanted_version(&head.key)?.job));
     let declared: BTreeSet<&str> =
         others.chain([job]).flat_map(services).map(|service| &*service.name).collect();
     let dangling = unserved.into_iter().filter(|(_, to)| !declared.iter().any(|it| may_be(it, to)));

@@ -108,18 +108,18 @@ fn only_called(snapshot: &Snapshot, name: &ServiceName) -> Result<Vec<Cause>, Ap
 }
 
 fn dangling_from(snapshot: &Snapshot, job: &JobKey) -> Vec<Cause> {
-    let wanted = snapshot.job(job).filter(|head| !head.stopped).and(snapshot.current_version(job));
+    let wanted = snapshot.wanted_version(job);
     wanted.map(|version| dangling::destinations(snapshot, &version.job)).unwrap_or_default()
 }
 
 /// Including those that declare the service and have nothing placed, where the question is why.
 fn jobs_providing<'a>(snapshot: &'a Snapshot, name: &ServiceName) -> BTreeSet<&'a JobKey> {
     let declares = |key: &&JobKey| {
-        let groups = snapshot.current_version(key).into_iter().flat_map(|it| &it.job.groups);
+        let groups = snapshot.wanted_version(key).into_iter().flat_map(|it| &it.job.groups);
         groups.flat_map(|group| &group.services).any(|service| service.name == *name)
     };
-    let wanted = snapshot.jobs().filter(|head| !head.stopped).map(|head| &head.key);
-    wanted.filter(declares).chain(snapshot.providers_of(name).map(|it| &it.job)).collect()
+    let jobs = snapshot.jobs().map(|head| &head.key);
+    jobs.filter(declares).chain(snapshot.providers_of(name).map(|it| &it.job)).collect()
 }
 
 fn instances_of<'a>(snapshot: &'a Snapshot, job: &JobKey) -> impl Iterator<Item = Instance<'a>> {

@@ -18,6 +18,7 @@ mod node;
 mod record;
 mod snapshot;
 mod status;
+mod time;
 
 pub use allocation::*;
 pub use backoff::Backoff;
@@ -31,6 +32,7 @@ pub use node::*;
 pub use record::*;
 pub use snapshot::*;
 pub use status::*;
+pub use time::{between, later};
 
 /// A job's `meta`, a task's `env`, a node's attributes: text keyed by text.
 pub type TextMap = std::collections::BTreeMap<String, String>;

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kafila_link::{Issued, Subject, Up};
-use kafila_model::{Backoff, Timestamp};
+use kafila_model::{Backoff, Timestamp, between, later};
 use kafila_routes::Leaf;
 use kafila_trust::{SigningRequest, signing_request};
 use tokio::sync::mpsc;
 
 use crate::{
     keyring::{Held, Keyring},
-    time::{RETRY, after, between},
+    retry::RETRY,
 };
 
 /// Keeps a server that issues very brief certificates from making the node spin.
@@ -83,7 +83,7 @@ impl Application {
         let Issued { certificate, renew_after } =
             answer.inspect_err(|reason| self.refused(&subject, reason)).ok()?;
         *self = Self::default();
-        let renew_at = after(Timestamp::now(), renew_after.max(SOONEST_RENEWAL));
+        let renew_at = later(Timestamp::now(), renew_after.max(SOONEST_RENEWAL));
         Some(Held { subject, leaf: Leaf { certificate, key }, renew_at })
     }
 
@@ -92,6 +92,6 @@ impl Application {
             Subject::Proxy => tracing::warn!("no certificate for the node's proxy: {reason}"),
             Subject::Service(name) => tracing::warn!("no certificate for \"{name}\": {reason}"),
         }
-        self.retry_at = after(Timestamp::now(), self.backoff.next_pause());
+        self.retry_at = later(Timestamp::now(), self.backoff.next_pause());
     }
 }

@@ -12,7 +12,7 @@ use kafila_routes::{Credentials, Leaf};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{NodeError, disk::Saved, time::RETRY};
+use crate::{NodeError, disk::Saved, retry::RETRY};
 
 /// Certificates take a round trip to the server. Without one, calls within the node still work.
 const ISSUE_WAIT: Duration = Duration::from_secs(3);

@@ -13,11 +13,11 @@ mod fingerprint;
 mod keyring;
 mod link;
 mod query;
+mod retry;
 mod routing;
 mod servers;
 mod shared;
 mod text;
-mod time;
 mod turns;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};

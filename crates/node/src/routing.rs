@@ -8,7 +8,7 @@ use kafila_routes::{Destination, Net, Probes, Site, Socket, Table};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::{MeshAddress, NodeError, disk::Saved, time::RETRY};
+use crate::{MeshAddress, NodeError, disk::Saved, retry::RETRY};
 
 /// Far longer than it takes to respawn a proxy, and short enough not to hold up a stop for long.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,6 +1,6 @@
 use std::{cell::Cell, time::Duration};
 
-use kafila_model::Timestamp;
+use kafila_model::{Timestamp, later};
 
 /// Nodes report only to a leader, so what a new one finds stored may be long out of date. This is
 /// the time that they have to find it and say what is true now.
@@ -45,9 +45,4 @@ impl Clock {
     pub fn alarm(&self) -> Option<Timestamp> {
         self.alarm.get()
     }
-}
-
-/// A duration too long to add means never.
-pub fn later(start: Timestamp, by: Duration) -> Timestamp {
-    start.checked_add(by).unwrap_or(Timestamp::MAX)
 }

@@ -2,9 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
-use kafila_model::{Allocation, Change, DeploymentState, RecordKey};
+use kafila_model::{Allocation, Change, DeploymentState, RecordKey, later};
 
-use crate::{clock::later, draft::Draft, view::View};
+use crate::{draft::Draft, view::View};
 
 /// Ended allocations kept for their logs and events: a few rollouts of a typical job.
 const ALLOCATIONS: usize = 25;

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kafila_model::{
     Allocation, Cause, Deployment, DeploymentId, DeploymentState, GroupName, Obstacle, Rollout,
-    RolloutCounts, RolloutVerdict, Snapshot, Timestamp,
+    RolloutCounts, RolloutVerdict, Snapshot, Timestamp, later,
 };
 
 use crate::{
-    clock::later,
     draft::Draft,
     health,
     roster::{Roster, Slot},

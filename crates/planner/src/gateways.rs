@@ -174,10 +174,10 @@ pub fn declared_by(snapshot: &Snapshot, job: &JobKey) -> Vec<Service> {
 /// `None` for a job that is stopped, and for a version that failed to roll out: it may never have
 /// the gateways that it declares.
 fn coming_version<'a>(snapshot: &'a Snapshot, job: &JobKey) -> Option<&'a JobVersion> {
-    let head = snapshot.job(job).filter(|head| !head.stopped)?;
-    let deployment = snapshot.latest_deployment(job).filter(|it| it.version == head.version);
+    let wanted = snapshot.wanted_version(job)?;
+    let deployment = snapshot.latest_deployment(job).filter(|it| it.version == wanted.version);
     let has_failed = deployment.is_some_and(|it| matches!(it.state, DeploymentState::Failed(_)));
-    snapshot.current_version(job).filter(|_| !has_failed).map(|version| &**version)
+    (!has_failed).then_some(wanted)
 }
 
 /// A group's services as they would be, but for what depends on an allocation's ID and ports.

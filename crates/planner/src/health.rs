@@ -3,10 +3,10 @@
 use kafila_model::{
     AllocStatus, Allocation, Cause, CheckOutcome, DialFault, Health, HealthGate, HealthSource,
     InstanceId, NodeInfo, Obstacle, OnUpdate, Phase, Report, Service, SilenceWait, TaskState,
-    Timestamp,
+    Timestamp, later,
 };
 
-use crate::{clock::later, gateways::Front, reschedule, silence::Presence, view::View};
+use crate::{gateways::Front, reschedule, silence::Presence, view::View};
 
 pub fn cause(allocation: &Allocation, obstacle: Obstacle) -> Cause {
     Cause::Allocation { id: allocation.id, name: allocation.name(), obstacle }

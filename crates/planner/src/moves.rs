@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use kafila_model::{Allocation, InstanceId, MoveGuard, PathFault, ServiceName, Timestamp};
+use kafila_model::{Allocation, InstanceId, MoveGuard, PathFault, ServiceName, Timestamp, later};
 
-use crate::{clock::later, roster::Roster, view::View};
+use crate::{roster::Roster, view::View};
 
 /// Traffic has left within seconds, so there is no hurry: this outlasts a reconverging network.
 const PATIENCE: Duration = Duration::from_secs(30);

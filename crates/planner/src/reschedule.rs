@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use kafila_model::{Allocation, DelayFunction, Phase, Report, Reschedule, Timestamp};
-
-use crate::clock::later;
+use kafila_model::{Allocation, DelayFunction, Phase, Report, Reschedule, Timestamp, later};
 
 /// By this many attempts any delay that grows has passed any sensible `max_delay`.
 const REMEMBERED: usize = 32;

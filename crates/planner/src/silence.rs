@@ -2,9 +2,9 @@
 
 use std::{cell::OnceCell, time::Duration};
 
-use kafila_model::{Allocation, SilenceWait, Snapshot, Timestamp};
+use kafila_model::{Allocation, SilenceWait, Snapshot, Timestamp, later};
 
-use crate::{clock::later, view::View};
+use crate::view::View;
 
 /// Nodes that are cut off together are marked down up to a heartbeat (5 s) apart. Nothing is decided
 /// for this long, so that the first of many is not taken for a lone failure.

@@ -3,10 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use kafila_model::{Allocation, HealthGate, RolloutVerdict, StopReason};
+use kafila_model::{Allocation, HealthGate, RolloutVerdict, StopReason, later};
 
 use crate::{
-    clock::later,
     draft::Draft,
     health,
     moves::Moves,

@@ -28,8 +28,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(snapshot: &'a Snapshot, job: &'a JobKey, moment: Moment, pace: Pace) -> Self {
-        let running = snapshot.job(job).filter(|head| !head.stopped);
-        let wanted = running.and_then(|_| snapshot.current_version(job)).map(|it| &**it);
+        let wanted = snapshot.wanted_version(job).map(|it| &**it);
         let deployment = snapshot
             .latest_deployment(job)
             .map(|it| &**it)

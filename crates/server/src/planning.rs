@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use kafila_model::{Change, JobKey, Record, RecordKey, Snapshot, Timestamp};
+use kafila_model::{Change, JobKey, Record, RecordKey, Snapshot, Timestamp, between};
 use kafila_planner::Agenda;
 
 use crate::{
@@ -21,7 +21,8 @@ pub async fn run(state: &State) -> ServerError {
         agenda.catch_up(state.snapshot(), Timestamp::now());
         if agenda.is_idle() {
             let changed = state.wait_for(|snapshot| snapshot.revision > agenda.basis().revision);
-            let pause = agenda.next_alarm().map_or(Duration::MAX, time_until);
+            let pause =
+                agenda.next_alarm().map_or(Duration::MAX, |at| between(Timestamp::now(), at));
             tokio::time::timeout(pause, changed).await.ok();
             continue;
         }
@@ -40,10 +41,6 @@ pub async fn run(state: &State) -> ServerError {
             Err(error) => return error,
         }
     }
-}
-
-fn time_until(at: Timestamp) -> Duration {
-    at.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO)
 }
 
 /// Changes that are committed together or not at all.

@@ -3,6 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
+use kafila_model::between;
 
 /// In local time.
 pub fn date(at: Timestamp) -> String {
@@ -11,7 +12,7 @@ pub fn date(at: Timestamp) -> String {
 
 pub fn ago(at: Timestamp) -> String {
     // Another machine's clock may be ahead of ours.
-    let elapsed = Timestamp::now().duration_since(at).try_into().unwrap_or_default();
+    let elapsed = between(at, Timestamp::now());
     format!("{} ago", span(elapsed))
 }
 

@@ -85,6 +85,11 @@ impl Snapshot {
         self.version(key, self.job(key)?.version)
     }
 
+    /// The current version, unless the job is stopped.
+    pub fn wanted_version(&self, key: &JobKey) -> Option<&Stored<JobVersion>> {
+        self.version(key, self.job(key).filter(|head| !head.stopped)?.version)
+    }
+
     pub fn evaluation(&self, id: EvalId) -> Option<&Stored<Evaluation>> {
         self.evaluations.get(&id)
     }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use kafila_model::{AllocId, Phase};
 
 use super::{Alloc, Directories, record::Stage, setup, stop, task};
-use crate::{check, disk::blocking, shared::Shared, time::RETRY};
+use crate::{check, disk::blocking, retry::RETRY, shared::Shared};
 
 /// After a reboot the server may have replaced the node's allocations. It usually says so at once,
 /// but when everything comes back from a power cut, tasks must not wait for it for ever.

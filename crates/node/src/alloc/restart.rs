@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use kafila_model::{Restart, RestartMode, Timestamp};
+use kafila_model::{Restart, RestartMode, Timestamp, between};
 use serde::{Deserialize, Serialize};
-
-use crate::time::between;
 
 /// Up to this share is added to each delay, as in Nomad, so that tasks which failed together do
 /// not all start together.

@@ -6,7 +6,7 @@ use kafila_model::{Allocation, Assignment, NetworkMode, Phase, SetupFault};
 use kafila_routes::{Net, Socket, compile_site, wiring};
 
 use super::{Alloc, record::Stage};
-use crate::{disk::blocking, time::RETRY};
+use crate::{disk::blocking, retry::RETRY};
 
 /// Returns once the allocation is ending. An attempt is never dropped half-way, so nothing is
 /// still being set up when the allocation is released.

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use kafila_model::{Exit, InstanceId, Signal, Task, TaskEventKind, Timestamp};
+use kafila_model::{Exit, InstanceId, Signal, Task, TaskEventKind, Timestamp, between};
 
 use super::Alloc;
-use crate::time::between;
 
 /// Long enough for ordinary requests. A stream or a pooled TCP connection may never end by itself.
 const DRAIN: Duration = Duration::from_secs(5);

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use kafila_link::LogPosition;
-use kafila_model::{Exit, LogStream, Task, TaskEventKind, TaskName, TaskState, Timestamp};
+use kafila_model::{
+    Exit, LogStream, Task, TaskEventKind, TaskName, TaskState, Timestamp, between, later,
+};
 
 use super::{Alloc, Record, launch, stop};
-use crate::{
-    disk::blocking,
-    query::LogFiles,
-    time::{after, between},
-};
+use crate::{disk::blocking, query::LogFiles};
 
 pub async fn run(alloc: &Alloc, name: &TaskName) {
     loop {
@@ -109,7 +107,7 @@ fn ended(record: &mut Record, task: &Task, how: TaskEventKind) {
         let (attempts, interval) = (policy.attempts, policy.interval);
         return record.failed(name, TaskEventKind::NotRestarting { attempts, interval });
     };
-    runs.not_before = after(now, delay);
+    runs.not_before = later(now, delay);
     let status = record.note(name, TaskEventKind::Restarting { delay });
     (status.state, status.restarts) = (TaskState::Pending, status.restarts.saturating_add(1));
 }

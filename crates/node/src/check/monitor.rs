@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kafila_model::{
     Check, CheckOutcome, CheckStatus, DialFault, Health, ServiceId, TaskEventKind, Timestamp,
+    between,
 };
 use kafila_routes::Target;
 use tokio::time::Instant;
@@ -15,10 +16,7 @@ use super::{
     serving_since,
     verdict::{Judge, is_news},
 };
-use crate::{
-    alloc::{Alloc, Record},
-    time::between,
-};
+use crate::alloc::{Alloc, Record};
 
 #[derive(Clone, PartialEq)]
 pub struct Monitor {
